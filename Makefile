@@ -5,8 +5,11 @@ LINT := $(LINT_HOME)/bin/golangci-lint
 # The race detector needs cgo, and so a C compiler.
 RACE := $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v $$(go env CC) >/dev/null && echo -race)
 WITH_BROKER := go run ./internal/broker/withbroker
-GO_TEST := $(WITH_BROKER) go test $(RACE) -count=1
+GO_TEST := go test $(RACE) -count=1
+LAB_TEST := $(WITH_BROKER) go test -C internal/lab $(RACE) -count=1
 PKG ?= ./...
+# PKG narrows a target to packages of one module: the root, unless MODULES names another.
+MODULES ?= $(if $(filter ./...,$(PKG)),. examples internal/lab,.)
 
 .PHONY: help test demo faults soak interop bench lint
 
@@ -14,29 +17,26 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 test: ## Run the tests on a real RabbitMQ (PKG=./listener/... narrows them)
-	$(GO_TEST) $(PKG)
+	$(WITH_BROKER) sh -c 'for module in $(MODULES); do (cd $$module && $(GO_TEST) $(PKG)) || failed=1; done; exit $${failed:-0}'
 
 demo: ## Show round robin, fair dispatch and throttling
-	@$(WITH_BROKER) go run ./examples/demo
+	@$(WITH_BROKER) go run -C examples ./demo
 
 faults: ## Run the long fault suite
-	$(GO_TEST) -tags faults -timeout 60m ./internal/faults/... ./internal/broker
+	$(LAB_TEST) -tags faults -timeout 60m ./...
+	$(WITH_BROKER) $(GO_TEST) -tags faults ./internal/broker
 
 soak: ## Run under random faults for 15 minutes
-	SPRINGHARE_SOAK=15m $(GO_TEST) -tags faults -timeout 60m -v -run Soak ./internal/faults/...
+	SPRINGHARE_SOAK=15m $(LAB_TEST) -tags faults -timeout 60m -v -run Soak ./faults
 
 interop: ## Exchange messages with a Spring service (needs Java 17 and Maven)
-	$(GO_TEST) -tags interop ./internal/interop/...
+	$(LAB_TEST) -tags interop ./interop
 
 bench: ## Run the benchmark (BENCH passes arguments)
-	$(WITH_BROKER) go run -C internal/bench . $(BENCH)
+	$(WITH_BROKER) go run -C internal/lab ./bench $(BENCH)
 
 lint: $(LINT) ## Run go vet and golangci-lint
-	go vet -tags faults,interop $(PKG)
-	"$(LINT)" run $(PKG)
-ifeq ($(PKG) $(wildcard internal/bench/go.mod),./... internal/bench/go.mod)
-	cd internal/bench && go vet ./... && "$(LINT)" run ./...
-endif
+	for module in $(MODULES); do (cd $$module && go vet -tags faults,interop $(PKG) && "$(LINT)" run $(PKG)) || exit 1; done
 
 $(LINT):
 	if command -v micromamba >/dev/null; then \

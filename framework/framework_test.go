@@ -22,7 +22,7 @@ import (
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -38,7 +38,7 @@ type store struct{ open bool }
 
 func TestFxOrdersTheLifecycle(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	r.Declare("work", nil)
 	r.Fill("work", 1)
 	handling := make(chan struct{})
@@ -63,7 +63,7 @@ func TestFxOrdersTheLifecycle(t *testing.T) {
 			}), nil
 		}),
 	).RequireStart()
-	rig.Next(t, handling)
+	testapp.Next(t, handling)
 	app.RequireStop()
 
 	events := r.Take("events", 2)
@@ -74,7 +74,7 @@ func TestFxOrdersTheLifecycle(t *testing.T) {
 
 func TestMiddlewareRunsInTheOrderGiven(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	trail := make(chan string, 20)
 	around := func(name string) listener.Middleware {
 		return func(next listener.Handler) listener.Handler {
@@ -104,15 +104,15 @@ func TestMiddlewareRunsInTheOrderGiven(t *testing.T) {
 	).RequireStart()
 	defer app.RequireStop()
 
-	require.NoError(t, tmpl.Send(rig.Context(t), "", "work", 1))
+	require.NoError(t, tmpl.Send(testapp.Context(t), "", "work", 1))
 	for _, want := range []string{"1:ab", "2:ab", "3:ab", "4:ab", "5:ab"} {
-		assert.Equal(t, want, rig.Next(t, trail))
+		assert.Equal(t, want, testapp.Next(t, trail))
 	}
 }
 
 func TestTwoBrokersUnderFx(t *testing.T) {
 	t.Parallel()
-	main, audit := rig.New(t), rig.New(t)
+	main, audit := testapp.New(t), testapp.New(t)
 	files := config.FS(fstest.MapFS{"application.yml": {Data: []byte(
 		main.YAML("topology.queues: [{name: in}]") + "---\n" +
 			strings.ReplaceAll(audit.YAML("topology.queues: [{name: trail}, {name: seen}]"), "spring.rabbitmq", "audit.rabbitmq"))}})
@@ -145,7 +145,7 @@ func TestFxRefusesAConstructorThatReturnsNoListener(t *testing.T) {
 
 func TestFxReportsWhyTheBrokerIsOutOfReach(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	network.Refuse()
@@ -157,7 +157,7 @@ func TestFxReportsWhyTheBrokerIsOutOfReach(t *testing.T) {
 
 func TestTopologyFromYAMLAndCodeAddsUp(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	cfg := r.Config(`
 topology:
 	exchanges: [{name: Shop.Events, type: topic}]
@@ -167,7 +167,7 @@ topology:
 		{Name: "plain"},
 	}}))).Template()
 	for _, key := range []string{"a", "b"} {
-		require.NoError(t, tmpl.Send(rig.Context(t), "Shop.Events", key, 1))
+		require.NoError(t, tmpl.Send(testapp.Context(t), "Shop.Events", key, 1))
 	}
 	r.AwaitReady("Orders.New", 2)
 	// Declaring is refused unless the arguments are the same, and these are stored formats.
@@ -180,17 +180,17 @@ topology:
 
 	_, err := framework.New(cfg, framework.Topology(config.Topology{Queues: []config.Queue{{Name: "Orders.New", MaxLength: 1}}}))
 	assert.ErrorContains(t, err, `"Orders.New" is described twice`)
-	assert.ErrorContains(t, r.Build(r.Config("topology.queues: [{name: plain, max-length: 1}]")).Start(rig.Context(t)), `declare queue "plain"`)
+	assert.ErrorContains(t, r.Build(r.Config("topology.queues: [{name: plain, max-length: 1}]")).Start(testapp.Context(t)), `declare queue "plain"`)
 }
 
 func TestANamedEntryMustMatchAListener(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	cfg := r.Config("topology.queues: [{name: work}]\nlistener.named: [{name: wrok, prefetch: 1}]")
 	app := r.Build(cfg)
 	require.NoError(t, app.Listen(idle("work")))
-	assert.ErrorContains(t, app.Start(rig.Context(t)), "wrok")
-	assert.ErrorContains(t, app.Start(rig.Context(t)), "started or stopped before")
+	assert.ErrorContains(t, app.Start(testapp.Context(t)), "wrok")
+	assert.ErrorContains(t, app.Start(testapp.Context(t)), "started or stopped before")
 
 	r.Run(r.Build(cfg, framework.LateListeners()), idle("work"))
 	r.Run(r.Build(cfg))
@@ -207,7 +207,7 @@ func TestAnExternalLoginNeedsACertificate(t *testing.T) {
 
 func TestAnOutageFailsReadinessAndNotLiveness(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	app := r.Build(r.Config("topology.queues: [{name: work}]"))
@@ -222,7 +222,7 @@ func TestAnOutageFailsReadinessAndNotLiveness(t *testing.T) {
 		}
 		return codes
 	}
-	await := func(want [2]int) { rig.Until(t, func() bool { return probes() == want }, "%v", want) }
+	await := func(want [2]int) { testapp.Until(t, func() bool { return probes() == want }, "%v", want) }
 	assert.Equal(t, [2]int{200, 503}, probes())
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -232,7 +232,7 @@ func TestAnOutageFailsReadinessAndNotLiveness(t *testing.T) {
 	assert.Equal(t, listener.Running, served.Listeners[0].State)
 
 	network.Refuse()
-	rig.Until(t, func() bool { return probes()[1] == 503 && served.Connections[0].LastError != "" }, "the outage to show")
+	testapp.Until(t, func() bool { return probes()[1] == 503 && served.Connections[0].LastError != "" }, "the outage to show")
 	assert.Equal(t, [2]int{200, 503}, probes())
 	assert.Equal(t, framework.Reconnecting, served.Connections[0].State)
 	require.NoError(t, app.Listen(idle("work")), "a listener can be added meanwhile")

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -29,7 +29,7 @@ func batchSpy(fn func([]*number) error, opts ...listener.Option) (listener.Liste
 
 func TestBatchesCloseWhenFull(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	sizes := make(chan int, 10)
 	l, seen := batchSpy(func([]*number) error { return nil }, listener.Use(func(next listener.Handler) listener.Handler {
 		return func(ctx context.Context, d *listener.Delivery) error {
@@ -39,26 +39,26 @@ func TestBatchesCloseWhenFull(t *testing.T) {
 	}))
 	app := r.Start(work+"listener.simple: {batch-size: 4, batch-timeout: 1h, prefetch: 1}", l)
 	r.Fill("work", 10)
-	assert.Equal(t, [][]int{{0, 1, 2, 3}, {4, 5, 6, 7}}, [][]int{rig.Next(t, seen), rig.Next(t, seen)})
-	assert.Equal(t, 4, rig.Next(t, sizes))
-	require.NoError(t, app.Stop(rig.Context(t)))
+	assert.Equal(t, [][]int{{0, 1, 2, 3}, {4, 5, 6, 7}}, [][]int{testapp.Next(t, seen), testapp.Next(t, seen)})
+	assert.Equal(t, 4, testapp.Next(t, sizes))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	r.AwaitReady("work", 2)
 }
 
 func TestAShortBatchClosesInTime(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := batchSpy(func([]*number) error { return nil })
 	r.Start(work+"listener.simple: {batch-size: 100, batch-timeout: 10ms, concurrency: 3}", l)
 	for range 3 {
 		r.Fill("work", 1)
-		assert.Equal(t, []int{0}, rig.Next(t, seen))
+		assert.Equal(t, []int{0}, testapp.Next(t, seen))
 	}
 }
 
 func TestSingleMessagesOfABatchFail(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := batchSpy(func(batch []*number) error {
 		for _, m := range batch {
 			if m.Body == 1 {
@@ -69,10 +69,10 @@ func TestSingleMessagesOfABatchFail(t *testing.T) {
 	})
 	app := r.Start(work+"listener.simple: {batch-size: 4, batch-timeout: 1h, retry: {enabled: true, max-attempts: 2, initial-interval: 1ms}}", l)
 	r.Publish("work", amqp.Publishing{Body: []byte("0")}, amqp.Publishing{Body: []byte("1")}, amqp.Publishing{Body: []byte("?")}, amqp.Publishing{Body: []byte("3")})
-	assert.Equal(t, [][]int{{0, 1, 3}, {1}}, [][]int{rig.Next(t, seen), rig.Next(t, seen)})
+	assert.Equal(t, [][]int{{0, 1, 3}, {1}}, [][]int{testapp.Next(t, seen), testapp.Next(t, seen)})
 	parked := r.Take("work.dlq", 2)
 	assert.ElementsMatch(t, []string{"?", "1"}, []string{string(parked[0].Body), string(parked[1].Body)})
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Zero(t, r.Ready("work"))
 }
 
@@ -89,27 +89,27 @@ func TestProducerBatchesArriveAsSingleMessages(t *testing.T) {
 	for _, compression := range []string{"none", "gzip"} {
 		t.Run(compression, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := testapp.New(t)
 			l, seen := spy(succeed[int])
 			app := r.Start(work+"template: {batch-size: 50, compression: "+compression+"}\nlistener.simple.auto-startup: false", l)
 			pending := make([]*template.Pending, 2000)
 			for i := range pending {
-				pending[i] = app.Template().SendAsync(rig.Context(t), "", "work", i)
+				pending[i] = app.Template().SendAsync(testapp.Context(t), "", "work", i)
 			}
 			for _, p := range pending {
-				require.NoError(t, p.Wait(rig.Context(t)))
+				require.NoError(t, p.Wait(testapp.Context(t)))
 			}
 			assert.Less(t, r.Ready("work"), 1000)
 
-			require.NoError(t, app.Resume(rig.Context(t), "work"))
+			require.NoError(t, app.Resume(testapp.Context(t), "work"))
 			ids := map[string]bool{}
 			for i := range pending {
-				m := rig.Next(t, seen)
+				m := testapp.Next(t, seen)
 				require.Equal(t, i, m.Body)
 				ids[m.MessageID] = true
 			}
 			assert.Len(t, ids, len(pending))
-			require.NoError(t, app.Stop(rig.Context(t)))
+			require.NoError(t, app.Stop(testapp.Context(t)))
 			assert.Zero(t, r.Ready("work"))
 		})
 	}
@@ -117,7 +117,7 @@ func TestProducerBatchesArriveAsSingleMessages(t *testing.T) {
 
 func TestOneBadPartLosesNoOther(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Body == 2 && m.Attempt == 1 {
 			return errBoom
@@ -131,42 +131,42 @@ func TestOneBadPartLosesNoOther(t *testing.T) {
 
 	var calls []string
 	for range 5 {
-		m := rig.Next(t, seen)
+		m := testapp.Next(t, seen)
 		calls = append(calls, fmt.Sprint(m.Body, " ", m.MessageID, " ", m.Attempt))
 	}
 	assert.ElementsMatch(t, []string{"1 id#1 1", "2 id#2 1", "3 id#4 1", "4 id#1 1", "2 id#2 2"}, calls)
 	parked := r.Take("work.dlq", 2)
 	assert.ElementsMatch(t, [][]byte{[]byte("?"), damaged.Body}, [][]byte{parked[0].Body, parked[1].Body})
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Zero(t, r.Ready("work"))
 }
 
 func TestAStopInsideAProducerBatchRepeatsNoPart(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	first, second := newStepper(), newStepper()
 	settings := work + "listener.simple.shutdown-timeout: 1ms"
 	app := r.Start(settings, first.listener())
 	r.Publish("work", producerBatch("0", "1", "2", "3"), producerBatch("4", "5"))
 	assert.Equal(t, []int{0, 1}, first.step(t, 2))
-	rig.Next(t, first.started)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	testapp.Next(t, first.started)
+	require.NoError(t, app.Stop(testapp.Context(t)))
 
 	app = r.Start(work, second.listener())
 	assert.ElementsMatch(t, []int{2, 3, 4, 5}, second.step(t, 4))
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Zero(t, r.Ready("work"))
 }
 
 func TestAStopInsideAProducerBatchKeepsTheOrder(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	first, second := newStepper(), newStepper()
 	app := r.Start(work+"listener.simple.shutdown-timeout: 1ms", first.listener(byRemainder(1)))
 	r.Publish("work", producerBatch("0", "1", "2"), producerBatch("3", "4"))
 	first.step(t, 1)
-	rig.Next(t, first.started)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	testapp.Next(t, first.started)
+	require.NoError(t, app.Stop(testapp.Context(t)))
 
 	r.AwaitReady("work", 2)
 	r.Start(work, second.listener(byRemainder(1)))

@@ -10,7 +10,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -20,16 +20,16 @@ func TestStopLetsHandlersFinishAndHandsBackTheRest(t *testing.T) {
 	for _, mode := range []string{"auto", "manual", "none"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			onBothQueueTypes(t, func(t *testing.T, r *rig.Rig, work string) {
+			onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 				s := newStepper()
 				app := r.Start(work+"listener.simple: {concurrency: 4, acknowledge-mode: "+mode+"}", s.listener())
 				r.Fill("work", 50)
-				rig.Until(t, func() bool { return len(s.started) == 4 }, "four running handlers")
+				testapp.Until(t, func() bool { return len(s.started) == 4 }, "four running handlers")
 				stopped := make(chan error)
-				go func() { stopped <- app.Stop(rig.Context(t)) }()
-				rig.Until(t, func() bool { return status(app).State == listener.Stopped }, "the stop to begin")
+				go func() { stopped <- app.Stop(testapp.Context(t)) }()
+				testapp.Until(t, func() bool { return status(app).State == listener.Stopped }, "the stop to begin")
 				close(s.finish)
-				require.NoError(t, rig.Next(t, stopped))
+				require.NoError(t, testapp.Next(t, stopped))
 				assert.Len(t, s.started, 4)
 				r.AwaitReady("work", 46)
 			})
@@ -39,7 +39,7 @@ func TestStopLetsHandlersFinishAndHandsBackTheRest(t *testing.T) {
 
 func TestAHandlerCutShortParksNothing(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	started := make(chan struct{})
 	app := r.Start(work+"listener.simple.shutdown-timeout: 10ms", listener.Handle("work", func(ctx context.Context, _ *number) error {
 		close(started)
@@ -47,15 +47,15 @@ func TestAHandlerCutShortParksNothing(t *testing.T) {
 		return listener.Reject(ctx.Err())
 	}))
 	r.Fill("work", 1)
-	rig.Next(t, started)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	testapp.Next(t, started)
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	r.AwaitReady("work", 1)
 	assert.Equal(t, -1, r.Ready("work.dlq"))
 }
 
 func TestStopEndsDespiteAHandlerThatIgnoresItsContext(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	started, release := make(chan struct{}), make(chan struct{})
 	defer close(release)
 	app := r.Start(work+"listener.simple.shutdown-timeout: 1h", listener.Handle("work", func(context.Context, *number) error {
@@ -64,7 +64,7 @@ func TestStopEndsDespiteAHandlerThatIgnoresItsContext(t *testing.T) {
 		return nil
 	}))
 	r.Fill("work", 1)
-	rig.Next(t, started)
+	testapp.Next(t, started)
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
 	assert.ErrorContains(t, app.Stop(ctx), "still being handled")
@@ -73,7 +73,7 @@ func TestStopEndsDespiteAHandlerThatIgnoresItsContext(t *testing.T) {
 
 func TestPauseResumeAndRemove(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	l, seen := spy(succeed[int], listener.Name("mine"))
 	app := r.Start(work+"listener.named: [{name: mine, auto-startup: false}]", l)
 	assert.Equal(t, listener.Paused, status(app).State)
@@ -83,7 +83,7 @@ func TestPauseResumeAndRemove(t *testing.T) {
 		r.Fill("work", 1)
 		r.AwaitReady("work", 1)
 		require.NoError(t, app.Resume(ctx, "mine"))
-		assert.False(t, rig.Next(t, seen).Redelivered)
+		assert.False(t, testapp.Next(t, seen).Redelivered)
 		require.NoError(t, app.Pause(ctx, "mine"))
 		assert.True(t, app.Health().Ready)
 	}
@@ -100,7 +100,7 @@ func TestPauseResumeAndRemove(t *testing.T) {
 
 func TestAListenerCanStopItself(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work + "listener.simple: {shutdown-timeout: 1h, idle-event-interval: 10ms}")
 	r.Fill("work", 10)
 	require.NoError(t, app.Listen(listener.Handle("work", func(ctx context.Context, _ *number) error { return app.Pause(ctx, "work") })))
@@ -111,13 +111,13 @@ func TestAListenerCanStopItself(t *testing.T) {
 	removed := make(chan error)
 	require.NoError(t, app.Listen(listener.Handle("quiet", func(context.Context, *number) error { return nil },
 		listener.OnIdle(func(ctx context.Context, idle listener.Idle) { removed <- app.Remove(ctx, idle.Listener) }))))
-	require.NoError(t, rig.Next(t, removed))
+	require.NoError(t, testapp.Next(t, removed))
 	assert.Len(t, app.Health().Listeners, 1)
 }
 
 func TestPauseKeepsAnAnonymousQueue(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	app := r.Start("")
 	queue := config.AnonymousQueue(config.Binding{Exchange: "amq.fanout"})
 	seen := make(chan int, 1)
@@ -129,43 +129,43 @@ func TestPauseKeepsAnAnonymousQueue(t *testing.T) {
 	require.NoError(t, app.Template().Send(ctx, "amq.fanout", "", 5))
 	assert.Empty(t, seen)
 	require.NoError(t, app.Resume(ctx, queue.Name))
-	assert.Equal(t, 5, rig.Next(t, seen))
+	assert.Equal(t, 5, testapp.Next(t, seen))
 }
 
 func TestARemovedListenersAnonymousQueueStaysAway(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	queue := config.AnonymousQueue(config.Binding{Exchange: "amq.fanout"})
 	app := r.Start("", listener.Handle(queue.Name, func(context.Context, *number) error { return nil }, listener.Declare(queue)))
 	require.NoError(t, app.Remove(ctx, queue.Name))
 	network.Reset()
-	rig.Until(t, func() bool { return app.Health().Connections[1].Reconnects > 0 }, "a reconnect")
+	testapp.Until(t, func() bool { return app.Health().Connections[1].Reconnects > 0 }, "a reconnect")
 	_, err := app.Template().Admin().Inspect(ctx, queue.Name)
 	assert.ErrorIs(t, err, template.ErrNoQueue)
 }
 
 func TestSeveralQueuesAndOneThatComesLater(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	r.Declare("work", nil)
 	l, seen := spy(succeed[int], listener.AlsoFrom("${spring.rabbitmq.theirs}"))
 	app := r.Start("dynamic: false\ntheirs: later\ntopology.queues: [{name: later}]\nlistener.simple.missing-queues-fatal: false", l)
 	assert.Equal(t, listener.Subscribing, status(app).State)
 	assert.Contains(t, status(app).Problem, `"later"`)
 	r.Fill("work", 1)
-	assert.Equal(t, "work", rig.Next(t, seen).Queue)
+	assert.Equal(t, "work", testapp.Next(t, seen).Queue)
 
 	r.Declare("later", nil)
 	r.Fill("later", 1)
-	assert.Equal(t, "later", rig.Next(t, seen).Queue)
-	rig.Until(t, func() bool { return app.Health().Ready }, "good health")
+	assert.Equal(t, "later", testapp.Next(t, seen).Queue)
+	testapp.Until(t, func() bool { return app.Health().Ready }, "good health")
 }
 
 func TestAnExclusiveListenerHasAHealthyStandby(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	active, _ := spy(succeed[int])
 	standby, seen := spy(succeed[int])
 	first := r.Start(work+"listener.simple.exclusive: true", active)
@@ -173,26 +173,26 @@ func TestAnExclusiveListenerHasAHealthyStandby(t *testing.T) {
 	assert.Equal(t, listener.Standby, status(second).State)
 	assert.True(t, second.Health().Ready)
 
-	require.NoError(t, first.Stop(rig.Context(t)))
+	require.NoError(t, first.Stop(testapp.Context(t)))
 	r.Fill("work", 1)
-	rig.Next(t, seen)
+	testapp.Next(t, seen)
 }
 
 func TestConsumerPriority(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	low, _ := spy(succeed[int], listener.Name("low"))
 	high, seen := spy(succeed[int], listener.Name("high"))
 	r.Start(work+"listener.named: [{name: high, consumer-priority: 5}, {name: low, consumer-arguments: {x-priority: 4}}]", low, high)
 	r.Fill("work", 20)
 	for i := range 20 {
-		assert.Equal(t, i, rig.Next(t, seen).Body)
+		assert.Equal(t, i, testapp.Next(t, seen).Body)
 	}
 }
 
 func TestIdleEventsRepeat(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	events := make(chan listener.Idle)
 	l, _ := spy(succeed[int], listener.OnIdle(func(ctx context.Context, idle listener.Idle) {
 		select {
@@ -201,7 +201,7 @@ func TestIdleEventsRepeat(t *testing.T) {
 		}
 	}))
 	r.Start(work+"listener.simple.idle-event-interval: 10ms", l)
-	first, second := rig.Next(t, events), rig.Next(t, events)
+	first, second := testapp.Next(t, events), testapp.Next(t, events)
 	assert.Equal(t, "work", first.Listener)
 	assert.GreaterOrEqual(t, first.For, 10*time.Millisecond)
 	assert.GreaterOrEqual(t, second.For, first.For+10*time.Millisecond)

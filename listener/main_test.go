@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/springhare/springhare/internal/broker/brokertest"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -28,11 +28,11 @@ var errBoom = errors.New("boom")
 const work = "topology.queues: [{name: work}]\n"
 
 // onBothQueueTypes runs a test with the settings that declare "work" as each type.
-func onBothQueueTypes(t *testing.T, test func(t *testing.T, r *rig.Rig, work string)) {
+func onBothQueueTypes(t *testing.T, test func(t *testing.T, r *testapp.Broker, work string)) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			test(t, rig.New(t), "topology.queues: [{name: work, type: "+kind+"}]\n")
+			test(t, testapp.New(t), "topology.queues: [{name: work, type: "+kind+"}]\n")
 		})
 	}
 }

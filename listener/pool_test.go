@@ -15,7 +15,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -23,32 +23,32 @@ func status(app *framework.App) listener.Status { return app.Health().Listeners[
 
 func TestSettingsInCodeYieldToNamedOnes(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	s := newStepper()
 	app := r.Start(work+"listener: {simple: {prefetch: 9, concurrency: 9}, named: [{name: work, concurrency: 3}]}",
 		s.listener(listener.Settings(func(l *config.Listener) { l.Prefetch, l.Concurrency = 2, 7 })))
 	r.Fill("work", 20)
 	r.AwaitReady("work", 14)
-	rig.Until(t, func() bool { return status(app).InFlight == 3 }, "three busy workers")
+	testapp.Until(t, func() bool { return status(app).InFlight == 3 }, "three busy workers")
 	assert.Equal(t, 3, status(app).Workers)
 	close(s.finish)
 }
 
 func TestWorkersComeWithABacklogAndGoWithIt(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	s := newStepper()
 	app := r.Start(work+"listener.simple: {prefetch: 1, max-concurrency: 64}", s.listener())
 	r.Fill("work", 100)
-	rig.Until(t, func() bool { return status(app).InFlight == 64 }, "64 busy workers")
+	testapp.Until(t, func() bool { return status(app).InFlight == 64 }, "64 busy workers")
 	assert.Equal(t, 64, status(app).Workers)
 	close(s.finish)
-	rig.Until(t, func() bool { return len(s.started) == 100 && status(app).Workers == 1 }, "one worker")
+	testapp.Until(t, func() bool { return len(s.started) == 100 && status(app).Workers == 1 }, "one worker")
 }
 
 func TestOneSlowHandlerStallsNoAck(t *testing.T) {
 	t.Parallel()
-	onBothQueueTypes(t, func(t *testing.T, r *rig.Rig, work string) {
+	onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 		release := make(chan struct{})
 		l, seen := spy(func(m *number) error {
 			if m.Body == 0 {
@@ -59,7 +59,7 @@ func TestOneSlowHandlerStallsNoAck(t *testing.T) {
 		r.Start(work+"listener.simple: {concurrency: 2, prefetch: 5}", l)
 		r.Fill("work", 500)
 		for range 499 {
-			require.NotZero(t, rig.Next(t, seen).Body)
+			require.NotZero(t, testapp.Next(t, seen).Body)
 		}
 		close(release)
 	})
@@ -79,7 +79,7 @@ func TestOrderHoldsThroughFailuresAndStops(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onBothQueueTypes(t, func(t *testing.T, r *rig.Rig, work string) {
+			onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 				var (
 					mu     sync.Mutex
 					random = rand.New(rand.NewPCG(1, 2))
@@ -107,9 +107,9 @@ func TestOrderHoldsThroughFailuresAndStops(t *testing.T) {
 				app := r.Start(work+"listener.simple: {concurrency: 8, prefetch: 10, "+settings+"}", l)
 				r.Fill("work", total)
 				for _, mark := range []int64{total / 3, 2 * total / 3, total} {
-					rig.Until(t, func() bool { return done.Load() >= mark }, "%d messages", mark)
-					require.NoError(t, app.Pause(rig.Context(t), "work"))
-					require.NoError(t, app.Resume(rig.Context(t), "work"))
+					testapp.Until(t, func() bool { return done.Load() >= mark }, "%d messages", mark)
+					require.NoError(t, app.Pause(testapp.Context(t), "work"))
+					require.NoError(t, app.Resume(testapp.Context(t), "work"))
 				}
 			})
 		})
@@ -118,7 +118,7 @@ func TestOrderHoldsThroughFailuresAndStops(t *testing.T) {
 
 func TestASingleActiveConsumerHandsOverInOrder(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	const total, keys, replicas = 3000, 50, 4
 	var (
 		counts [keys]atomic.Int64
@@ -135,14 +135,14 @@ func TestASingleActiveConsumerHandsOverInOrder(t *testing.T) {
 	}
 	r.Fill("work", total)
 	for i, app := range apps {
-		rig.Until(t, func() bool { return done.Load() >= int64(total*(i+1)/replicas) }, "replica %d's share", i)
-		require.NoError(t, app.Stop(rig.Context(t)))
+		testapp.Until(t, func() bool { return done.Load() >= int64(total*(i+1)/replicas) }, "replica %d's share", i)
+		require.NoError(t, app.Stop(testapp.Context(t)))
 	}
 }
 
 func TestAStuckKeyHoldsBackNoOther(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Body == 0 {
 			return errBoom
@@ -151,15 +151,15 @@ func TestAStuckKeyHoldsBackNoOther(t *testing.T) {
 	}, byRemainder(2))
 	r.Start(work+"listener.simple: {requeue-delay: 20m, max-requeue-delay: 20m}", l) // with a single worker
 	r.Fill("work", 100)
-	assert.Zero(t, rig.Next(t, seen).Body)
+	assert.Zero(t, testapp.Next(t, seen).Body)
 	for i := 1; i < 100; i += 2 {
-		require.Equal(t, i, rig.Next(t, seen).Body)
+		require.Equal(t, i, testapp.Next(t, seen).Body)
 	}
 }
 
 func TestParkingFreesAKey(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(fail[int], listener.OrderBy(func(m *number) string {
 		if m.Body == 2 {
 			panic("no key")
@@ -169,7 +169,7 @@ func TestParkingFreesAKey(t *testing.T) {
 	r.Start(work+"listener.simple.retry.delays: [1ms, 1ms]", l)
 	r.Fill("work", 3)
 	for _, want := range [][2]int{{0, 1}, {0, 2}, {0, 3}, {1, 1}, {1, 2}, {1, 3}} {
-		m := rig.Next(t, seen)
+		m := testapp.Next(t, seen)
 		assert.Equal(t, want, [2]int{m.Body, m.Attempt})
 	}
 	r.AwaitReady("work.dlq", 3)
@@ -177,7 +177,7 @@ func TestParkingFreesAKey(t *testing.T) {
 
 func TestMistakesAreRefusedAtListen(t *testing.T) {
 	t.Parallel()
-	r := rig.At(t, "amqp://127.0.0.1:1") // never dialled
+	r := testapp.At(t, "amqp://127.0.0.1:1") // never dialled
 	handle := func(queue string, opts ...listener.Option) listener.Listener {
 		return listener.Handle(queue, func(context.Context, *listener.Message[string]) error { return nil }, opts...)
 	}
@@ -202,7 +202,7 @@ func TestMistakesAreRefusedAtListen(t *testing.T) {
 
 func TestAutoPrefetchGrowsForAFastHandlerAndShrinksForASlowOne(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	const total = 6000
 	var handled atomic.Int64
 	step := make(chan struct{})
@@ -217,17 +217,17 @@ func TestAutoPrefetchGrowsForAFastHandlerAndShrinksForASlowOne(t *testing.T) {
 			return nil
 		}, listener.Settings(func(l *config.Listener) { l.AutoStartup = false })))
 	r.Fill("work", total)
-	require.NoError(t, app.Resume(rig.Context(t), "work"))
+	require.NoError(t, app.Resume(testapp.Context(t), "work"))
 
-	rig.Until(t, func() bool { return handled.Load() > 1000 }, "the fast part")
-	rig.Until(t, func() bool { return total-r.Ready("work")-int(handled.Load()) <= 2 }, "a small window")
+	testapp.Until(t, func() bool { return handled.Load() > 1000 }, "the fast part")
+	testapp.Until(t, func() bool { return total-r.Ready("work")-int(handled.Load()) <= 2 }, "a small window")
 	close(step)
-	rig.Until(t, func() bool { return handled.Load() == total }, "every message, so the queue survived")
+	testapp.Until(t, func() bool { return handled.Load() == total }, "every message, so the queue survived")
 }
 
 func TestAutoPrefetchIsBoundedInBytes(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	release := make(chan struct{})
 	l, seen := spy(func(m *listener.Message[[]byte]) error {
 		if len(m.Body) > 100 {
@@ -239,36 +239,36 @@ func TestAutoPrefetchIsBoundedInBytes(t *testing.T) {
 	r.Start(work+"listener.simple: {prefetch: auto, max-prefetch-size: 1MB}", l)
 	r.Fill("work", 3000)
 	for range 3000 {
-		rig.Next(t, seen)
+		testapp.Next(t, seen)
 	}
 	large := make([]amqp.Publishing, 100)
 	for i := range large {
 		large[i].Body = make([]byte, 100_000)
 	}
 	r.Publish("work", large...)
-	rig.Until(t, func() bool { return r.Ready("work") >= 89 }, "at most a megabyte held")
+	testapp.Until(t, func() bool { return r.Ready("work") >= 89 }, "at most a megabyte held")
 	close(release)
 	for range large {
-		rig.Next(t, seen)
+		testapp.Next(t, seen)
 	}
 }
 
 func TestRateLimitIsNotExceeded(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(succeed[int])
 	r.Start(work+"listener.simple: {rate-limit: 200/s, concurrency: 8}", l)
 	start := time.Now()
 	r.Fill("work", 62)
 	for range 62 {
-		rig.Next(t, seen)
+		testapp.Next(t, seen)
 	}
 	assert.GreaterOrEqual(t, time.Since(start), 300*time.Millisecond, "two at once, and then 60 at 5 ms each")
 }
 
 func TestTheBreakerKeepsAnOutageOutOfTheParkingQueue(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	var down atomic.Bool
 	var failed, handled atomic.Int64
 	down.Store(true)
@@ -282,11 +282,11 @@ func TestTheBreakerKeepsAnOutageOutOfTheParkingQueue(t *testing.T) {
 			return nil
 		}))
 	r.Fill("work", 30)
-	rig.Until(t, func() bool { return failed.Load() > 100 }, "more probes than messages")
+	testapp.Until(t, func() bool { return failed.Load() > 100 }, "more probes than messages")
 	assert.Equal(t, listener.BreakerOpen, status(app).State)
 
 	down.Store(false)
-	rig.Until(t, func() bool { return handled.Load() == 25 }, "all but the five that failed before it opened")
+	testapp.Until(t, func() bool { return handled.Load() == 25 }, "all but the five that failed before it opened")
 	r.AwaitReady("work.dlq", 5)
 	assert.Equal(t, listener.Running, status(app).State)
 	assert.Equal(t, []int{1, 1}, []int{r.Log.Count("breaker open"), r.Log.Count("breaker closed")})

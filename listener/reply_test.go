@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -30,9 +30,9 @@ func doubler(opts ...listener.Option) listener.Listener {
 
 func TestThousandsOfRequestsAtOnce(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work+"template.reply-timeout: 1m\nlistener.simple.concurrency: 32", doubler())
-	ctx := rig.Context(t)
+	ctx := testapp.Context(t)
 	var callers sync.WaitGroup
 	for i := range 2000 {
 		callers.Go(func() {
@@ -50,9 +50,9 @@ func TestThousandsOfRequestsAtOnce(t *testing.T) {
 
 func TestARequesterLearnsOfAFinalFailure(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work+"template.reply-timeout: -1\nlistener.simple: {max-deliveries: 2, requeue-delay: 1ms}", doubler())
-	_, err := template.Request[int](rig.Context(t), app.Template(), "", "work", -1)
+	_, err := template.Request[int](testapp.Context(t), app.Template(), "", "work", -1)
 	var remote *template.RemoteError
 	require.ErrorAs(t, err, &remote)
 	assert.Equal(t, "boom", remote.Reason)
@@ -61,7 +61,7 @@ func TestARequesterLearnsOfAFinalFailure(t *testing.T) {
 
 func TestWhereRepliesGo(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(`
 topology:
 	exchanges: [{name: answers}]
@@ -76,13 +76,13 @@ topology:
 	assert.Equal(t, "8", string(r.Take("fixed", 1)[0].Body))
 	inbox := r.Take("inbox", 2)
 	assert.Equal(t, []string{"2", "c", "4", "m"}, []string{string(inbox[0].Body), inbox[0].CorrelationId, string(inbox[1].Body), inbox[1].CorrelationId})
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Equal(t, []int{0, 0, -1}, []int{r.Ready("work"), r.Ready("inbox"), r.Ready("work.dlq")})
 }
 
 func TestARequestWithNowhereToReplyIsParked(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	r.Start(work, doubler())
 	r.Fill("work", 1)
 	assert.Contains(t, r.Take("work.dlq", 1)[0].Headers["x-exception-message"], "no reply-to")
@@ -90,7 +90,7 @@ func TestARequestWithNowhereToReplyIsParked(t *testing.T) {
 
 func TestAManualAckWaitsForTheReply(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	attempts := make(chan int, 1000)
 	app := r.Start(work+"listener.simple: {acknowledge-mode: manual, requeue-delay: 5ms, max-deliveries: unlimited}",
 		listener.Reply("work", func(_ context.Context, m *number) (int, error) {
@@ -98,10 +98,10 @@ func TestAManualAckWaitsForTheReply(t *testing.T) {
 			return 1, m.Ack()
 		}, listener.SendTo("", "later")))
 	r.Fill("work", 1)
-	assert.Equal(t, []int{1, 2}, []int{rig.Next(t, attempts), rig.Next(t, attempts)}, "the reply is unroutable")
+	assert.Equal(t, []int{1, 2}, []int{testapp.Next(t, attempts), testapp.Next(t, attempts)}, "the reply is unroutable")
 	r.Declare("later", nil)
 	r.AwaitReady("later", 1)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Zero(t, r.Ready("work"))
 }
 
@@ -121,7 +121,7 @@ func TestSwitchDispatchesByType(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, ctx := rig.New(t), rig.Context(t)
+			r, ctx := testapp.New(t), testapp.Context(t)
 			seen := make(chan created, 1)
 			tmpl := r.Start(work+"template.reply-timeout: 1m", listener.Switch("work", c.by, listener.Cases{
 				"shop.Created": listener.On(func(_ context.Context, m *listener.Message[created]) error {
@@ -132,7 +132,7 @@ func TestSwitchDispatchesByType(t *testing.T) {
 			})).Template()
 
 			require.NoError(t, tmpl.Send(ctx, "", "work", created{7}, c.tag("shop.Created")))
-			assert.Equal(t, created{7}, rig.Next(t, seen))
+			assert.Equal(t, created{7}, testapp.Next(t, seen))
 			reply, err := template.Request[string](ctx, tmpl, "", "work", "hey", c.tag("ping"))
 			require.NoError(t, err)
 			assert.Equal(t, "hey!", reply)

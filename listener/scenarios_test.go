@@ -16,7 +16,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -45,7 +45,7 @@ func (s stepper) listener(opts ...listener.Option) listener.Listener {
 // step lets n messages through and returns them.
 func (s stepper) step(t *testing.T, n int) (bodies []int) {
 	for range n {
-		bodies = append(bodies, rig.Next(t, s.started))
+		bodies = append(bodies, testapp.Next(t, s.started))
 		s.finish <- struct{}{}
 	}
 	return bodies
@@ -53,7 +53,7 @@ func (s stepper) step(t *testing.T, n int) (bodies []int) {
 
 func TestRoundRobinIgnoresSpeed(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	fast, slow := newStepper(), newStepper()
 	r.Start(work+"listener.simple: {acknowledge-mode: none, prefetch: 1}", fast.listener(), slow.listener())
 	r.Fill("work", 20)
@@ -64,7 +64,7 @@ func TestRoundRobinIgnoresSpeed(t *testing.T) {
 
 func TestALoneListenerInModeNoneTakesAll(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work + "listener.simple.acknowledge-mode: none")
 	r.Fill("work", 20)
 	first, late := newStepper(), newStepper()
@@ -80,7 +80,7 @@ func TestALoneListenerInModeNoneTakesAll(t *testing.T) {
 func race(t *testing.T, handlers [2]stepper, units [2]int) (got [2]int) {
 	var busyUntil [2]int
 	next := func(i int) {
-		rig.Next(t, handlers[i].started)
+		testapp.Next(t, handlers[i].started)
 		got[i]++
 		busyUntil[i] += units[i]
 	}
@@ -107,7 +107,7 @@ func TestFairDispatch(t *testing.T) {
 			for _, processes := range []int{1, 2} {
 				t.Run(fmt.Sprintf("%s 1 to %d in %d processes", mode, slow, processes), func(t *testing.T) {
 					t.Parallel()
-					r := rig.New(t)
+					r := testapp.New(t)
 					settings := work + "listener.simple: {prefetch: 1, acknowledge-mode: " + mode + "}"
 					handlers := [2]stepper{newStepper(), newStepper()}
 					app := r.Start(settings, handlers[0].listener())
@@ -130,7 +130,7 @@ const envElsewhere = "SPRINGHARE_TEST_LISTENER_CONFIG"
 func startElsewhere(t *testing.T, yaml string, s stepper) {
 	file := filepath.Join(t.TempDir(), "application.yml")
 	require.NoError(t, os.WriteFile(file, []byte(yaml), 0o600))
-	cmd := exec.CommandContext(rig.Context(t), os.Args[0])
+	cmd := exec.CommandContext(testapp.Context(t), os.Args[0])
 	cmd.Env = append(os.Environ(), envElsewhere+"="+file)
 	in, err := cmd.StdinPipe()
 	require.NoError(t, err)
@@ -194,7 +194,7 @@ func TestThrottling(t *testing.T) {
 	for _, c := range []struct{ listeners, prefetch, concurrency, held int }{{1, 5, 1, 5}, {2, 10, 1, 20}, {1, 3, 4, 12}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := testapp.New(t)
 			l, seen := spy(succeed[int])
 			app := r.Start(fmt.Sprintf(`
 listener.simple: {acknowledge-mode: manual, prefetch: %d, concurrency: %d}
@@ -202,14 +202,14 @@ topology:
 	exchanges: [{name: jobs, type: direct}]
 	queues: [{name: work, bindings: [{exchange: jobs, key: job}]}]`, c.prefetch, c.concurrency), slices.Repeat([]listener.Listener{l}, c.listeners)...)
 			for i := range 20 {
-				require.NoError(t, app.Template().Send(rig.Context(t), "jobs", "job", i))
+				require.NoError(t, app.Template().Send(testapp.Context(t), "jobs", "job", i))
 			}
 			for range c.held {
-				rig.Next(t, seen)
+				testapp.Next(t, seen)
 			}
 			r.AwaitReady("work", 20-c.held)
 
-			require.NoError(t, app.Stop(rig.Context(t)))
+			require.NoError(t, app.Stop(testapp.Context(t)))
 			assert.Empty(t, seen)
 			r.AwaitReady("work", 20)
 		})
@@ -218,13 +218,13 @@ topology:
 
 func TestAMistypedQueueFailsTheStart(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Build(r.Config(work))
 	good, seen := spy(succeed[int])
 	r.Declare("work", nil)
 	r.Fill("work", 1)
 	require.NoError(t, app.Listen(good, listener.Handle("wrok", func(context.Context, *number) error { return nil })))
-	assert.ErrorContains(t, app.Start(rig.Context(t)), `queue "wrok": the queue does not exist`)
+	assert.ErrorContains(t, app.Start(testapp.Context(t)), `queue "wrok": the queue does not exist`)
 	assert.Empty(t, seen, "no handler runs in a service that fails to start")
 	r.AwaitReady("work", 1)
 }

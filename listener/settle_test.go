@@ -13,22 +13,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
 
 func TestSuccessAcks(t *testing.T) {
 	t.Parallel()
-	onBothQueueTypes(t, func(t *testing.T, r *rig.Rig, work string) {
+	onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 		l, seen := spy(succeed[int])
 		app := r.Start(work, l)
 		r.Fill("work", 1000)
 		for i := range 1000 {
-			m := rig.Next(t, seen)
+			m := testapp.Next(t, seen)
 			require.Equal(t, []any{i, 1, false}, []any{m.Body, m.Attempt, m.Redelivered})
 		}
-		require.NoError(t, app.Stop(rig.Context(t)))
+		require.NoError(t, app.Stop(testapp.Context(t)))
 		assert.Zero(t, r.Ready("work"))
 	})
 }
@@ -49,12 +49,12 @@ func TestAFailingMessageIsRequeuedAndThenParked(t *testing.T) {
 	for name, way := range ways {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onBothQueueTypes(t, func(t *testing.T, r *rig.Rig, work string) {
+			onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 				l, seen := spy(way.fn)
 				app := r.Start(work+"listener.simple: {requeue-delay: 1ms, max-deliveries: 4, acknowledge-mode: "+way.mode+"}", l)
-				require.NoError(t, app.Template().Send(rig.Context(t), "", "work", 7, template.Header("tenant", "a"), template.Expiration(time.Hour)))
+				require.NoError(t, app.Template().Send(testapp.Context(t), "", "work", 7, template.Header("tenant", "a"), template.Expiration(time.Hour)))
 				for attempt := 1; attempt <= 4; attempt++ {
-					m := rig.Next(t, seen)
+					m := testapp.Next(t, seen)
 					assert.Equal(t, []any{7, attempt, attempt > 1}, []any{m.Body, m.Attempt, m.Redelivered})
 				}
 
@@ -65,7 +65,7 @@ func TestAFailingMessageIsRequeuedAndThenParked(t *testing.T) {
 				assert.Subset(t, parked.Headers, amqp.Table{
 					"tenant": "a", "x-original-exchange": "", "x-original-routingKey": "work", "x-springhare-parked-attempts": int64(4),
 				})
-				require.NoError(t, app.Stop(rig.Context(t)))
+				require.NoError(t, app.Stop(testapp.Context(t)))
 				assert.Zero(t, r.Ready("work"))
 				assert.Empty(t, seen)
 			})
@@ -91,7 +91,7 @@ func TestWhatIsParkedAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := testapp.New(t)
 			l, seen := spy(c.fn)
 			r.Start(work+"listener.simple: {"+c.settings+"}", l)
 			r.Publish("work", c.message)
@@ -105,7 +105,7 @@ func TestWhatIsParkedAtOnce(t *testing.T) {
 
 func TestRequeueOverridesTheSettings(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Attempt == 1 {
 			return listener.Requeue(listener.Reject(errBoom))
@@ -114,14 +114,14 @@ func TestRequeueOverridesTheSettings(t *testing.T) {
 	})
 	r.Start(work+"listener.simple: {default-requeue-rejected: false, requeue-delay: 1ms}", l)
 	r.Fill("work", 1)
-	rig.Next(t, seen)
-	assert.True(t, rig.Next(t, seen).Redelivered)
+	testapp.Next(t, seen)
+	assert.True(t, testapp.Next(t, seen).Redelivered)
 	assert.Equal(t, -1, r.Ready("work.dlq"))
 }
 
 func TestAPausedRequeueHoldsNoWorker(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Body == 0 {
 			return errBoom
@@ -131,15 +131,15 @@ func TestAPausedRequeueHoldsNoWorker(t *testing.T) {
 	app := r.Start(work+"listener.simple: {requeue-delay: 20m, max-requeue-delay: 20m}", l)
 	r.Fill("work", 600)
 	for i := range 600 {
-		require.Equal(t, i, rig.Next(t, seen).Body)
+		require.Equal(t, i, testapp.Next(t, seen).Body)
 	}
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	r.AwaitReady("work", 1)
 }
 
 func TestRetryInPlaceKeepsTheOrder(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Body == 0 {
 			return errBoom
@@ -149,7 +149,7 @@ func TestRetryInPlaceKeepsTheOrder(t *testing.T) {
 	r.Start(work+"listener.simple.retry: {enabled: true, max-attempts: 3, initial-interval: 5ms}", l)
 	r.Fill("work", 2)
 	for _, want := range [][2]int{{0, 1}, {0, 2}, {0, 3}, {1, 1}} {
-		m := rig.Next(t, seen)
+		m := testapp.Next(t, seen)
 		assert.Equal(t, want, [2]int{m.Body, m.Attempt})
 	}
 	assert.Equal(t, int64(3), r.Take("work.dlq", 1)[0].Headers["x-springhare-parked-attempts"])
@@ -157,7 +157,7 @@ func TestRetryInPlaceKeepsTheOrder(t *testing.T) {
 
 func TestDelayedRetriesReachOnlyTheQueueThatFailed(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(fail[int])
 	app := r.Start(`
 listener.simple.retry.delays: [20ms, 50ms]
@@ -166,9 +166,9 @@ topology:
 	queues:
 		- {name: work, bindings: [{exchange: shop, key: "order.*"}]}
 		- {name: other, bindings: [{exchange: shop, key: "#"}]}`, l)
-	require.NoError(t, app.Template().Send(rig.Context(t), "shop", "order.new", 1))
+	require.NoError(t, app.Template().Send(testapp.Context(t), "shop", "order.new", 1))
 	for attempt := 1; attempt <= 3; attempt++ {
-		m := rig.Next(t, seen)
+		m := testapp.Next(t, seen)
 		assert.Equal(t, []any{"shop", "order.new", attempt}, []any{m.Exchange, m.RoutingKey, m.Attempt})
 		assert.NotContains(t, m.Headers, "x-springhare-attempts")
 	}
@@ -187,7 +187,7 @@ func TestOwnDeadLetterExchangeIsUsed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := testapp.New(t)
 			r.Declare("work", amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": "graveyard"})
 			l, _ := spy(func(*number) error { return listener.Reject(errBoom) })
 			r.Start(settings, l)
@@ -200,7 +200,7 @@ func TestOwnDeadLetterExchangeIsUsed(t *testing.T) {
 
 func TestParkingFromAForeignQueueIsExplainedOnce(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	r.Declare("work", nil)
 	r.Declare("work.dlq", amqp.Table{"x-max-length": 100})
 	l, _ := spy(func(*number) error { return listener.Reject(errBoom) })
@@ -213,18 +213,18 @@ func TestParkingFromAForeignQueueIsExplainedOnce(t *testing.T) {
 
 func TestATemporaryQueueGetsNoQueuesOfItsOwn(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(fail[int])
 	r.Start("topology.queues: [{name: work, auto-delete: true}]\nlistener.simple.retry.delays: [10ms]", l)
 	r.Fill("work", 1)
-	assert.Equal(t, []int{1, 2}, []int{rig.Next(t, seen).Attempt, rig.Next(t, seen).Attempt})
-	rig.Until(t, func() bool { return r.Log.Count("outcome=rejected") == 1 }, "the rejection")
+	assert.Equal(t, []int{1, 2}, []int{testapp.Next(t, seen).Attempt, testapp.Next(t, seen).Attempt})
+	testapp.Until(t, func() bool { return r.Log.Count("outcome=rejected") == 1 }, "the rejection")
 	assert.Equal(t, []int{-1, -1}, []int{r.Ready("work.dlq"), r.Ready("work.retry.10ms")})
 }
 
 func TestRecoverTakesThePlaceOfParking(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	recovered := make(chan string, 1)
 	var down atomic.Bool
 	down.Store(true)
@@ -240,18 +240,18 @@ func TestRecoverTakesThePlaceOfParking(t *testing.T) {
 	}))
 	app := r.Start(work, l)
 	r.Publish("work", amqp.Publishing{Body: []byte("not a number")}, amqp.Publishing{Body: []byte("park me")})
-	rig.Until(t, func() bool { return strings.Contains(app.Health().Listeners[0].Problem, "archive is down") }, "ill health")
+	testapp.Until(t, func() bool { return strings.Contains(app.Health().Listeners[0].Problem, "archive is down") }, "ill health")
 	assert.False(t, app.Health().Ready)
 
 	down.Store(false)
-	assert.Equal(t, "not a number", rig.Next(t, recovered))
+	assert.Equal(t, "not a number", testapp.Next(t, recovered))
 	assert.Equal(t, "park me", string(r.Take("work.dlq", 1)[0].Body))
-	rig.Until(t, func() bool { return app.Health().Ready }, "good health")
+	testapp.Until(t, func() bool { return app.Health().Ready }, "good health")
 }
 
 func TestManualSettling(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
 		if m.Body == 2 {
 			assert.NoError(t, m.Ack())
@@ -261,13 +261,13 @@ func TestManualSettling(t *testing.T) {
 	})
 	app := r.Start(work+"listener.simple.acknowledge-mode: manual", l)
 	r.Fill("work", 3)
-	first, second := rig.Next(t, seen), rig.Next(t, seen)
-	rig.Next(t, seen)
+	first, second := testapp.Next(t, seen), testapp.Next(t, seen)
+	testapp.Next(t, seen)
 
 	require.NoError(t, second.Ack())
 	assert.ErrorIs(t, second.Ack(), listener.ErrSettled)
 	assert.ErrorIs(t, second.Nack(true), listener.ErrSettled)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.ErrorIs(t, first.Ack(), listener.ErrStale)
 	assert.Equal(t, "0", string(r.Take("work", 1)[0].Body))
 	assert.Zero(t, r.Ready("work"))
@@ -275,19 +275,19 @@ func TestManualSettling(t *testing.T) {
 
 func TestModeNoneOnlyLogsAFailure(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	l, seen := spy(fail[int])
 	app := r.Start(work+"listener.simple.acknowledge-mode: none", l)
 	r.Fill("work", 1)
-	assert.ErrorIs(t, rig.Next(t, seen).Ack(), listener.ErrSettled)
-	require.NoError(t, app.Stop(rig.Context(t)))
+	assert.ErrorIs(t, testapp.Next(t, seen).Ack(), listener.ErrSettled)
+	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Equal(t, 1, r.Log.Count("boom"))
 	assert.Equal(t, []int{0, -1}, []int{r.Ready("work"), r.Ready("work.dlq")})
 }
 
 func TestHandlerTimeoutFailsTheMessage(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	r.Start(work+"listener.simple: {handler-timeout: 10ms, default-requeue-rejected: false}",
 		listener.Handle("work", func(ctx context.Context, _ *number) error {
 			<-ctx.Done()

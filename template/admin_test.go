@@ -10,13 +10,13 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/template"
 )
 
 func TestAdmin(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start("").Template()
 	admin, fromOuter, fromInner := tmpl.Admin(), config.Binding{Exchange: "outer", Key: "k"}, config.Binding{Exchange: "inner"}
 	require.NoError(t, admin.Declare(ctx, config.Topology{
@@ -49,7 +49,7 @@ func TestAdmin(t *testing.T) {
 
 func TestAReconnectReplaysWhatAdminLeft(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	app := r.Start("topology.queues: [{name: deleted}, {name: work, bindings: [{exchange: amq.direct, key: old}]}]")
@@ -63,7 +63,7 @@ func TestAReconnectReplaysWhatAdminLeft(t *testing.T) {
 	})
 
 	network.Reset()
-	rig.Until(t, func() bool { return app.Health().Connections[0].Reconnects > 0 }, "a reconnect")
+	testapp.Until(t, func() bool { return app.Health().Connections[0].Reconnects > 0 }, "a reconnect")
 	assert.NoError(t, tmpl.Send(ctx, "amq.direct", "new", 1))
 	assert.ErrorIs(t, tmpl.Send(ctx, "amq.direct", "old", 1), template.ErrUnroutable)
 	assert.Equal(t, -1, r.Ready("deleted"))
@@ -71,9 +71,9 @@ func TestAReconnectReplaysWhatAdminLeft(t *testing.T) {
 
 func TestWithChannelLendsAndCloses(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	var lent *amqp.Channel
-	require.NoError(t, r.Start(work).Template().WithChannel(rig.Context(t), func(ch *amqp.Channel) error {
+	require.NoError(t, r.Start(work).Template().WithChannel(testapp.Context(t), func(ch *amqp.Channel) error {
 		lent = ch
 		return ch.Publish("", "work", false, false, amqp.Publishing{})
 	}))
@@ -83,14 +83,14 @@ func TestWithChannelLendsAndCloses(t *testing.T) {
 
 func TestAMistakeOnARawChannelCostsNoOtherConnection(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	app := r.Start(work)
 	_, err := app.Template().Admin().Inspect(ctx, "work")
 	require.NoError(t, err)
 	require.NoError(t, app.Template().WithChannel(ctx, func(ch *amqp.Channel) error {
 		return ch.Publish("", "work", false, true, amqp.Publishing{}) // the broker hangs up over "immediate"
 	}))
-	rig.Until(t, func() bool { return app.Health().Connections[2].Reconnects == 1 }, "the raw connection to come back")
+	testapp.Until(t, func() bool { return app.Health().Connections[2].Reconnects == 1 }, "the raw connection to come back")
 	for _, c := range app.Health().Connections[:2] {
 		assert.Empty(t, c.LastError)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -19,7 +19,7 @@ func TestDelayedSendsAreNeverEarlyAndWaitBehindNoLongerOne(t *testing.T) {
 	for exchange, key := range map[string]string{"": "work", "amq.topic": "order.expired"} {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
-			r, ctx := rig.New(t), rig.Context(t)
+			r, ctx := testapp.New(t), testapp.Context(t)
 			arrived := make(chan *listener.Message[time.Time], 100)
 			tmpl := r.Start(`topology.queues: [{name: work, bindings: [{exchange: amq.topic, key: "order.*"}]}]`,
 				listener.Handle("work", func(_ context.Context, m *listener.Message[time.Time]) error {
@@ -35,7 +35,7 @@ func TestDelayedSendsAreNeverEarlyAndWaitBehindNoLongerOne(t *testing.T) {
 				send(delay)
 			}
 			for range 30 {
-				m := rig.Next(t, arrived)
+				m := testapp.Next(t, arrived)
 				assert.Equal(t, []string{exchange, key}, []string{m.Exchange, m.RoutingKey})
 				assert.Contains(t, m.Headers, "mine")
 				assert.NotContains(t, m.Headers, "springhare-delay-125ms")
@@ -48,7 +48,7 @@ func TestDelayedSendsAreNeverEarlyAndWaitBehindNoLongerOne(t *testing.T) {
 
 func TestDelayedSendsThatAreNotMandatoryHoldUpNoOther(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start("topology.queues: [{name: work, bindings: [{exchange: amq.direct, key: bound}]}]").Template()
 	soon := template.Delay(time.Millisecond)
 	for range 40 { // more than the broker holds back before it stalls

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -18,7 +18,7 @@ import (
 
 func TestReceive(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	app := r.Start(work + "template: {default-receive-queue: work, compression: deflate}")
 	tmpl := app.Template()
 	var got []order
@@ -36,7 +36,7 @@ func TestReceive(t *testing.T) {
 	timer := time.AfterFunc(20*time.Millisecond, func() { sent <- tmpl.Send(ctx, "", "work", order{1}) })
 	defer timer.Stop()
 	found, err := template.Receive(ctx, tmpl, "", keep, template.WaitUpTo(-1))
-	require.NoError(t, errors.Join(err, rig.Next(t, sent)))
+	require.NoError(t, errors.Join(err, testapp.Next(t, sent)))
 	assert.True(t, found)
 	assert.Equal(t, []order{{1}}, got)
 
@@ -53,11 +53,11 @@ func TestReceive(t *testing.T) {
 
 func TestReceiveUnpacksAProducerBatch(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	tmpl, busy := r.Start(work).Template(), errors.New("busy")
 	r.Publish("work", wire.Pack(amqp.Publishing{}, [][]byte{[]byte("1"), []byte("2"), []byte("?"), []byte("3")}))
 	var got []int
-	_, err := template.Receive(rig.Context(t), tmpl, "work", func(_ context.Context, m *template.Received[int]) error {
+	_, err := template.Receive(testapp.Context(t), tmpl, "work", func(_ context.Context, m *template.Received[int]) error {
 		if got = append(got, m.Body); m.Body == 2 {
 			return busy
 		}
@@ -70,7 +70,7 @@ func TestReceiveUnpacksAProducerBatch(t *testing.T) {
 
 func TestAReceiveThatFailsLosesNothing(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	r.Declare("work", amqp.Table{"x-queue-type": "quorum"})
 	r.Fill("work", 1)
 	tmpl, busy := r.Start("template.receive-timeout: -1").Template(), errors.New("busy")
@@ -91,7 +91,7 @@ func TestAReceiveThatFailsLosesNothing(t *testing.T) {
 
 func TestRequestsThatGetNoReply(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start(work + "template: {reply-timeout: -1, mandatory: false}").Template()
 	_, err := template.Request[int](ctx, tmpl, "", "nowhere", 1)
 	assert.ErrorIs(t, err, template.ErrUnroutable)
@@ -108,7 +108,7 @@ func TestRequestsThatGetNoReply(t *testing.T) {
 	_, err = template.Request[int](ctx, tmpl, "", "work", 1, template.CorrelationID("one"))
 	assert.ErrorIs(t, err, template.ErrInvalid)
 	cancel()
-	assert.ErrorIs(t, rig.Next(t, failure), context.Canceled)
+	assert.ErrorIs(t, testapp.Next(t, failure), context.Canceled)
 
 	_, err = template.Request[int](ctx, r.Start("template.reply-timeout: 50ms").Template(), "", "work", 1)
 	assert.ErrorIs(t, err, context.DeadlineExceeded)

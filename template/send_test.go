@@ -16,16 +16,16 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/template"
 )
 
 func TestBodiesAndDefaults(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work + "template.routing-key: work")
 	for _, body := range []any{"héllo", []byte{0, 255}, nil, order{7}} {
-		require.NoError(t, app.Template().SendDefault(rig.Context(t), body))
+		require.NoError(t, app.Template().SendDefault(testapp.Context(t), body))
 	}
 	ids := map[string]bool{}
 	got := r.Take("work", 4)
@@ -40,9 +40,9 @@ func TestBodiesAndDefaults(t *testing.T) {
 
 func TestOptionsSetEveryProperty(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	cfg, at := r.Config(work), time.Unix(1_700_000_000, 0)
-	require.NoError(t, r.Run(r.Build(cfg)).Template().Send(rig.Context(t), "", "work", "é",
+	require.NoError(t, r.Run(r.Build(cfg)).Template().Send(testapp.Context(t), "", "work", "é",
 		template.Header("month", 30*24*time.Hour), template.Header("tags", []string{"a"}), template.Header("nested", map[string]uint{"n": 1 << 40}),
 		template.ContentType("text/csv"), template.ContentEncoding("ISO-8859-1"), template.MessageID("m"), template.CorrelationID("c"),
 		template.ReplyTo("inbox"), template.Type("t"), template.UserID(cfg.Username), template.AppID("a"), template.Timestamp(at),
@@ -60,7 +60,7 @@ func TestOptionsSetEveryProperty(t *testing.T) {
 
 func TestEachMistakeGetsItsOwnErrorAndHarmsNoOtherSend(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start(`
 template.max-message-size: 1KB
 topology:
@@ -126,7 +126,7 @@ topology:
 
 func TestReturnsFindTheirCallerWhenIDsRepeat(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start(`
 topology:
 	exchanges: [{name: sorter, type: headers}]
@@ -146,7 +146,7 @@ topology:
 
 func TestManyExchangesShareFewChannels(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	const n = 150
 	var exchanges config.Topology
 	for i := range n {
@@ -174,7 +174,7 @@ func TestSendAsync(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
+			r := testapp.New(t)
 			app := r.Run(r.Build(r.Config(work+"template.max-in-flight: 16"), opts...))
 			tmpl, buffer := app.Template(), make([]byte, 10_000)
 			for i := range 200 {
@@ -186,7 +186,7 @@ func TestSendAsync(t *testing.T) {
 			assert.ErrorIs(t, tmpl.SendAsync(t.Context(), "", "awaited", 1).Wait(t.Context()), template.ErrUnroutable)
 			tmpl.SendAsync(t.Context(), "", "forgotten", 1)
 
-			require.NoError(t, app.Stop(rig.Context(t)))
+			require.NoError(t, app.Stop(testapp.Context(t)))
 			for i, d := range r.Take("work", 200) {
 				require.Equal(t, []int{i, 1 + 50*i}, []int{int(d.Body[0]), len(d.Body)})
 			}
@@ -201,7 +201,7 @@ func TestSendAsync(t *testing.T) {
 
 func TestAPanicInMiddlewareFailsAnAsyncSend(t *testing.T) {
 	t.Parallel()
-	r := rig.At(t, "amqp://127.0.0.1:1") // never dialled
+	r := testapp.At(t, "amqp://127.0.0.1:1") // never dialled
 	app := r.Build(r.Config(""), framework.SendMiddleware(func(template.Sender) template.Sender {
 		return func(context.Context, *template.Outgoing) error { panic("boom") }
 	}))
@@ -210,20 +210,20 @@ func TestAPanicInMiddlewareFailsAnAsyncSend(t *testing.T) {
 
 func TestTheFileCanOptOut(t *testing.T) {
 	t.Parallel()
-	r := rig.New(t)
+	r := testapp.New(t)
 	app := r.Start(work + "publisher-confirm-type: none\ntemplate: {mandatory: false, persistent: false, message-ids: false}")
 	require.NoError(t, app.Template().Send(t.Context(), "missing", "", 1))
 	require.NoError(t, app.Template().Send(t.Context(), "", "work", 1))
 	assert.ErrorIs(t, app.Template().Send(t.Context(), "", "work", func() {}), template.ErrInvalid)
 	got := r.Take("work", 1)[0]
 	assert.Equal(t, []any{amqp.Transient, ""}, []any{got.DeliveryMode, got.MessageId})
-	rig.Until(t, func() bool { return r.Log.Count("missing") == 1 }, "the failure in the log")
+	testapp.Until(t, func() bool { return r.Log.Count("missing") == 1 }, "the failure in the log")
 	assert.Zero(t, r.Log.Count("func()"), "Send has returned that one")
 }
 
 func TestProducerBatchesKeepUnlikeMessagesApart(t *testing.T) {
 	t.Parallel()
-	r, ctx := rig.New(t), rig.Context(t)
+	r, ctx := testapp.New(t), testapp.Context(t)
 	tmpl := r.Start(work + "template.batch-size: 10").Template()
 	require.NoError(t, tmpl.Send(ctx, "", "work", "alone"), "a lone send does not wait for company")
 	assert.Equal(t, "alone", string(r.Take("work", 1)[0].Body))

@@ -12,7 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 )
 
 // BenchmarkReplay runs the tool as a process on parked messages of 1 KiB, of which it selects all or one in a hundred.
@@ -35,7 +35,7 @@ func benchmarkReplay(b *testing.B, kind string, n, every int) {
 	var peak float64
 	for b.Loop() {
 		b.StopTimer()
-		c := toolOn(b, rig.New(b), "topology.queues: [{name: work, type: "+kind+"}, {name: work.dlq, type: "+kind+"}]")
+		c := toolOn(b, testapp.New(b), "topology.queues: [{name: work, type: "+kind+"}, {name: work.dlq, type: "+kind+"}]")
 		c.ok("topology", "apply")
 		c.Publish("work.dlq", messages...)
 		replay := c.process("parked", "replay", "work", "--reason", "timeout")

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -108,7 +108,7 @@ func TestBrokerAway(t *testing.T) {
 	c := newTool(t, "dynamic: false")
 	link, url := proxy.For(t, c.URL)
 	away := func(settings, want string) {
-		r := toolOn(t, rig.At(t, url), settings).run("queues", "work")
+		r := toolOn(t, testapp.At(t, url), settings).run("queues", "work")
 		assert.Equal(t, exitUnreachable, r.code)
 		assert.Contains(t, r.stderr, link.Addr())
 		assert.Contains(t, r.stderr, want)

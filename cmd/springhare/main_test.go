@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker/brokertest"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -43,14 +43,14 @@ func execute(ctx context.Context, stdin io.Reader, args ...string) result {
 	return result{code, stdout.String(), stderr.String()}
 }
 
-// tool is the tool with the configuration of a service on a rig.
+// tool is the tool with the configuration of a service on a test broker.
 type tool struct {
-	*rig.Rig
+	*testapp.Broker
 	t    testing.TB
 	file string
 }
 
-func toolOn(t testing.TB, r *rig.Rig, settings string) tool {
+func toolOn(t testing.TB, r *testapp.Broker, settings string) tool {
 	file := filepath.Join(t.TempDir(), "application.yml")
 	require.NoError(t, os.WriteFile(file, []byte(r.YAML(settings)), 0o600))
 	return tool{r, t, file}
@@ -58,11 +58,11 @@ func toolOn(t testing.TB, r *rig.Rig, settings string) tool {
 
 func newTool(t *testing.T, settings string) tool {
 	t.Parallel()
-	return toolOn(t, rig.New(t), settings)
+	return toolOn(t, testapp.New(t), settings)
 }
 
 func (c tool) pipe(stdin string, args ...string) result {
-	return execute(rig.Context(c.t), strings.NewReader(stdin), append(args, "--file", c.file)...)
+	return execute(testapp.Context(c.t), strings.NewReader(stdin), append(args, "--file", c.file)...)
 }
 
 func (c tool) run(args ...string) result { return c.pipe("", args...) }
@@ -138,7 +138,7 @@ func (c tool) drain(queue string) []int {
 		deliveries, err := ch.Consume(queue, "", true, false, false, false, nil)
 		for len(numbers) < n && err == nil {
 			var number int
-			number, err = strconv.Atoi(string(rig.Next(c.t, deliveries).Body))
+			number, err = strconv.Atoi(string(testapp.Next(c.t, deliveries).Body))
 			numbers = append(numbers, number)
 		}
 		return err

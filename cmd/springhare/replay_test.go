@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -35,7 +35,7 @@ func TestReplayStartsAfreshInThatQueueAlone(t *testing.T) {
 		return nil
 	}))
 	for _, want := range []string{"first order.springhare", "second order.spring", "third order.broker"} {
-		assert.Equal(t, want, rig.Next(t, seen))
+		assert.Equal(t, want, testapp.Next(t, seen))
 	}
 	assert.Equal(t, 2, c.Ready("audit"), "it has the two sends, and no replay")
 	assert.Zero(t, c.Ready("work.dlq"))
@@ -95,10 +95,10 @@ func midway(t *testing.T, c tool, n int) (*exec.Cmd, *proxy.Proxy) {
 	c.park(n)
 	link, url := proxy.For(t, c.URL)
 	link.SetLatency(20 * time.Millisecond)
-	replay := toolOn(t, rig.At(t, url), "dynamic: false").process("parked", "replay", "work")
+	replay := toolOn(t, testapp.At(t, url), "dynamic: false").process("parked", "replay", "work")
 	replay.Stdout, replay.Stderr = new(strings.Builder), new(strings.Builder)
 	require.NoError(t, replay.Start())
-	rig.Until(t, func() bool { return c.Ready("work") > 8 }, "the replay to be under way")
+	testapp.Until(t, func() bool { return c.Ready("work") > 8 }, "the replay to be under way")
 	return replay, link
 }
 
@@ -123,7 +123,7 @@ func TestReplayCutShortLosesNothing(t *testing.T) {
 
 			require.Less(t, c.Ready("work"), n)
 			var all []int
-			rig.Until(t, func() bool { // what the process held takes a moment to come back
+			testapp.Until(t, func() bool { // what the process held takes a moment to come back
 				c.ok("parked", "replay", "work")
 				all = slices.Compact(slices.Sorted(slices.Values(append(all, c.drain("work")...))))
 				return len(all) == n

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 )
 
 // onTerminal runs the tool, types keys at its question, and returns its exit status and all it showed.
@@ -20,14 +20,14 @@ func (c tool) onTerminal(keys string, args ...string) (int, string) {
 	terminal, err := pty.Start(cmd)
 	require.NoError(c.t, err)
 	defer terminal.Close()
-	var screen rig.Log
+	var screen testapp.Log
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
 		_, _ = io.Copy(&screen, terminal) // a terminal ends with an error
 	}()
 	if keys != "" {
-		rig.Until(c.t, func() bool { return strings.Contains(screen.String(), "[y/N]") }, "the question")
+		testapp.Until(c.t, func() bool { return strings.Contains(screen.String(), "[y/N]") }, "the question")
 		_, err = terminal.WriteString(keys)
 		require.NoError(c.t, err)
 	}

@@ -4,7 +4,7 @@
 // writes an invoice for each to an archive and announces it, retrying after
 // delays while that fails. A second port serves health and Prometheus metrics.
 //
-//	go run ./examples/production
+//	go run -C examples ./production
 //	curl -i localhost:8080/orders -d '{"id": "a1", "items": [{"name": "tea", "quantity": 2, "cents": 350}]}'
 //	curl localhost:8080/invoices/a1
 //	curl localhost:8081/readyz localhost:8081/metrics

@@ -15,7 +15,7 @@ import (
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/framework/internal/assembly"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -219,7 +219,7 @@ func (c parityCase) onBroker(t *testing.T) (s story) {
 	require.NoError(t, tmpl.Send(t.Context(), "", "in", c.body, c.options...))
 	last := haretest.Attempt{Outcome: retried}
 	for last.Outcome == retried || last.Outcome == requeued || last.Outcome == delayed {
-		last = rig.Next(t, heard)
+		last = testapp.Next(t, heard)
 		s.Outcomes = append(s.Outcomes, last.Outcome)
 	}
 	if last.Err != nil {
@@ -238,7 +238,7 @@ func take(t *testing.T, tmpl *template.Template, queue string) (m message.Messag
 	found, err := template.Receive(t.Context(), tmpl, queue, func(_ context.Context, r *template.Received[[]byte]) error {
 		m = essence(r.Message)
 		return nil
-	}, template.WaitUpTo(rig.Patience))
+	}, template.WaitUpTo(testapp.Patience))
 	require.NoError(t, err)
 	require.True(t, found)
 	return m

@@ -12,7 +12,7 @@ import (
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/internal/broker/proxy"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -103,12 +103,12 @@ func TestNamesAreBounded(t *testing.T) {
 }
 
 func TestAnOutageShows(t *testing.T) {
-	b, r := newBackend(t), rig.New(t)
+	b, r := newBackend(t), testapp.New(t)
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	r.Run(r.Build(r.Config("topology.queues: [{name: in}]"), b.option), listener.Handle("in", succeed))
 	await := func(metric string, want counts) {
-		rig.Until(t, func() bool {
+		testapp.Until(t, func() bool {
 			return assert.ObjectsAreEqual(want, b.series(metric, "springhare.connection.role", "springhare.listener"))
 		}, "%s to be %v", metric, want)
 	}

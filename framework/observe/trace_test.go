@@ -18,7 +18,7 @@ import (
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/framework/observe"
-	"github.com/springhare/springhare/internal/rig"
+	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -26,7 +26,7 @@ import (
 func TestOneTraceCrossesDelaysRetriesAndReplies(t *testing.T) {
 	b, cfg := newBackend(t), config.Default()
 	cfg.Listener.Retry.Delays = []time.Duration{10 * time.Millisecond}
-	cfg.Template.ReplyTimeout = rig.Patience
+	cfg.Template.ReplyTimeout = testapp.Patience
 	cfg.Topology.Queues = []config.Queue{{Name: "orders", Bindings: []config.Binding{{Exchange: "amq.topic", Key: "#"}}}, {Name: "prices"}}
 	app := haretest.Start(t, cfg, haretest.Broker(t).Option(), b.option)
 	tenants := make(chan string, 1)
@@ -48,8 +48,8 @@ func TestOneTraceCrossesDelaysRetriesAndReplies(t *testing.T) {
 	ctx, root := b.tracer.Start(baggage.ContextWithBaggage(t.Context(), bag), "root")
 	require.NoError(t, app.Template().Send(ctx, "amq.topic", "order.placed", 7, template.Delay(time.Millisecond)))
 	root.End()
-	assert.Equal(t, "north", rig.Next(t, tenants))
-	rig.Until(t, func() bool { return len(b.spans.Ended()) == 7 }, "7 spans")
+	assert.Equal(t, "north", testapp.Next(t, tenants))
+	testapp.Until(t, func() bool { return len(b.spans.Ended()) == 7 }, "7 spans")
 
 	names := map[trace.SpanID]string{}
 	for _, span := range b.spans.Ended() {
@@ -134,7 +134,7 @@ func TestABatchLinksToItsSenders(t *testing.T) {
 func TestProducerBatchesStayWhole(t *testing.T) {
 	const sends = 500
 	unsampled := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.NeverSample())).Tracer("test")
-	b, r := newBackend(t), rig.New(t)
+	b, r := newBackend(t), testapp.New(t)
 	app := r.Run(r.Build(r.Config("template.batch-size: 100\ntopology.queues: [{name: none}, {name: unsampled}, {name: sampled}]"), b.option))
 	sampled, parent := b.tracer.Start(t.Context(), "import")
 	for queue, caller := range map[string]func() context.Context{

@@ -9,7 +9,7 @@
 // With -app the command is an application. It always gets a throwaway node,
 // which SPRING_RABBITMQ_ADDRESSES names:
 //
-//	go run ./internal/broker/withbroker -app go run ./examples/rpc
+//	go run ./internal/broker/withbroker -app go run -C examples ./rpc
 package main
 
 import (

@@ -1,0 +1,163 @@
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/listener"
+)
+
+var acknowledgeModes = []string{"auto", "manual", "none"}
+
+// ackIn settles a message where the mode leaves that to the handler.
+func ackIn(mode string, m *number) error {
+	if mode == "manual" {
+		return m.Ack()
+	}
+	return nil
+}
+
+// Each stop finds eight handlers running and a backlog behind them.
+func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
+	t.Parallel()
+	for _, mode := range acknowledgeModes {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			onBothQueueTypes(t, func(t *testing.T, work string) {
+				const messages, workers = 200, 8
+				s := newStage(t)
+				settings := work + fmt.Sprintf("listener.simple: {concurrency: %d, acknowledge-mode: %s}", workers, mode)
+				s.stop(s.Start(work))
+				s.fill(messages)
+				for range 3 {
+					gate, stopped := make(chan struct{}), make(chan error, 1)
+					app := s.Start(settings, s.worker(func(ctx context.Context, m *number) error {
+						if err := hold(ctx, gate); err != nil {
+							return err
+						}
+						time.Sleep(time.Duration(m.Body%workers) * time.Millisecond)
+						return ackIn(mode, m)
+					}))
+					testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == workers }, "the workers to be busy")
+					go func() { stopped <- app.Stop(testapp.Context(t)) }()
+					testapp.Until(t, func() bool { return app.Health().Listeners[0].State == listener.Stopped }, "the stop to begin")
+					close(gate)
+					require.NoError(t, testapp.Next(t, stopped))
+					s.awaitQueue("work", messages-s.totals().handled, 0)
+				}
+				assert.Equal(t, 3*workers, s.totals().handled)
+				s.Start(settings, s.worker(func(_ context.Context, m *number) error { return ackIn(mode, m) }))
+				assert.Zero(t, s.balanceClean().duplicates)
+			})
+		})
+	}
+}
+
+func TestStopCutsHandlerShortWithoutParking(t *testing.T) {
+	t.Parallel()
+	s := newStage(t)
+	app := s.Start(quorum+"listener.simple: {shutdown-timeout: 10ms, default-requeue-rejected: false}",
+		s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, nil) }))
+	s.fill(10)
+	testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == 1 }, "a handler to start")
+	s.stop(app)
+	s.awaitQueue("work", 10, 0)
+	assert.Zero(t, s.Ready("work.dlq"))
+}
+
+func TestStopKeepsItsDeadlineWithoutBroker(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(*stage){
+		"refused":    func(s *stage) { s.proxy.Refuse() },
+		"black hole": func(s *stage) { s.proxy.BlackHole() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, gate := newStage(t), make(chan struct{})
+			app := s.Start(classic, s.worker(func(ctx context.Context, _ *number) error {
+				return listener.Reject(hold(ctx, gate))
+			}))
+			s.fill(10)
+			testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == 1 }, "a handler to start")
+			fault(s)
+			close(gate)
+			t.Log("Stop returned", byDeadline(t, time.Second, app.Stop))
+			s.proxy.Heal()
+			s.awaitQueue("work", 10, 0)
+		})
+	}
+}
+
+// A quorum queue with no dead-letter exchange deletes what comes back to it more than 20 times.
+func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
+	t.Parallel()
+	const rounds = 30
+	foreign := func(t *testing.T, messages int) *stage {
+		t.Parallel()
+		s := newStage(t)
+		s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20}) // the default since RabbitMQ 4
+		s.fill(messages)
+		return s
+	}
+
+	for name, settings := range map[string]string{
+		"restarts":            "",
+		"restarts, unlimited": "listener.simple.max-deliveries: unlimited",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := foreign(t, 50)
+			for range rounds {
+				gate, stopped := make(chan struct{}), make(chan error, 1)
+				app := s.Start(settings, s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, gate) }))
+				testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == 1 }, "a handler to start")
+				go func() { stopped <- app.Stop(testapp.Context(t)) }()
+				testapp.Until(t, func() bool { return app.Health().Listeners[0].State == listener.Stopped }, "the stop to begin")
+				close(gate)
+				require.NoError(t, testapp.Next(t, stopped))
+			}
+			s.Start(settings, s.worker(nil))
+			s.balanceClean()
+		})
+	}
+
+	t.Run("restarts before any handler", func(t *testing.T) {
+		s := foreign(t, 50)
+		for range rounds {
+			s.stop(s.Start("listener.simple.shutdown-timeout: 1ms", s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, nil) })))
+		}
+		s.Start("", s.worker(nil))
+		s.balanceClean()
+	})
+
+	for name, c := range map[string]struct {
+		settings string
+		fail     func(*number) error
+		parked   int
+	}{
+		"failures, unlimited": {"max-deliveries: unlimited", func(*number) error { return errBoom }, 0},
+		"Nack, unlimited":     {"max-deliveries: unlimited, acknowledge-mode: manual", func(m *number) error { return m.Nack(true) }, 0},
+		"Nack":                {"acknowledge-mode: manual", func(m *number) error { return m.Nack(true) }, 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := foreign(t, 5)
+			var calls [5]atomic.Int32
+			s.Start("listener.simple: {requeue-delay: 1ms, max-requeue-delay: 1ms, "+c.settings+"}",
+				listener.Handle("work", func(_ context.Context, m *number) error {
+					if calls[m.Body].Add(1) <= 2*rounds {
+						return c.fail(m)
+					}
+					s.handled(m.Body)
+					return m.Ack()
+				}))
+			assert.Equal(t, c.parked, s.balance().parked)
+		})
+	}
+}
