@@ -9,6 +9,7 @@ import (
 // Config is everything under spring.rabbitmq. Get one from [Load], or from
 // [Default] to fill in from code.
 type Config struct {
+	access
 	// Addresses are the brokers to try, each as host:port.
 	Addresses          []string
 	AddressShuffleMode ShuffleMode
@@ -34,7 +35,7 @@ type Config struct {
 
 	SSL      SSL
 	Template Template
-	// Listener holds the defaults of every listener; see [Config.ListenerFor].
+	// Listener holds the defaults of every listener, which listener.named and listener.Settings change.
 	Listener Listener
 	Topology Topology
 
@@ -89,6 +90,7 @@ func Default() *Config {
 			AutoStartup:            true,
 			MissingQueuesFatal:     true,
 			ShutdownTimeout:        10 * time.Second,
+			StallTimeout:           30 * time.Second,
 			BatchSize:              100,
 			BatchTimeout:           time.Second,
 			DeBatchingEnabled:      true,

@@ -22,18 +22,12 @@ spring:
     password: 0123
     listener:
       simple: {prefetch: 5}
-      named:
-        - {name: orders, concurrency: 16}
 `))
 	if err != nil {
 		log.Fatal(err)
 	}
-	orders, err := cfg.ListenerFor("orders")
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(cfg.Addresses, cfg.Password, orders.Prefetch, orders.Concurrency)
-	// Output: [mq.example:5672] ****** 5 16
+	fmt.Println(cfg.Addresses, cfg.Password, cfg.Listener.Prefetch)
+	// Output: [mq.example:5672] ****** 5
 }
 
 func ExampleLoad_refusal() {

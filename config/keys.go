@@ -130,6 +130,7 @@ var listenerKeys = []key[Listener]{
 	define("missing-queues-fatal", flag, func(l *Listener) *bool { return &l.MissingQueuesFatal }),
 	define("shutdown-timeout", optionalDuration, func(l *Listener) *time.Duration { return &l.ShutdownTimeout }),
 	define("handler-timeout", optionalDuration, func(l *Listener) *time.Duration { return &l.HandlerTimeout }),
+	define("stall-timeout", positiveDuration, func(l *Listener) *time.Duration { return &l.StallTimeout }),
 	define("idle-event-interval", optionalDuration, func(l *Listener) *time.Duration { return &l.IdleEventInterval }),
 	define("rate-limit", rate, func(l *Listener) *float64 { return &l.RateLimit }),
 	define("batch-size", integer(1, maxShort), func(l *Listener) *int { return &l.BatchSize }),

@@ -17,6 +17,8 @@ type Listener struct {
 	ShutdownTimeout    time.Duration
 	// HandlerTimeout ends a handler's context; 0 is unlimited.
 	HandlerTimeout time.Duration
+	// StallTimeout is how long a listener may hold messages and finish none before health says so.
+	StallTimeout time.Duration
 	// IdleEventInterval is the period of idle events; 0 sends none.
 	IdleEventInterval time.Duration
 	// RateLimit is in messages a second; 0 is unlimited.

@@ -6,7 +6,13 @@ import (
 	"slices"
 
 	"github.com/springhare/springhare/config/internal/spelling"
+	"github.com/springhare/springhare/internal/friend"
 )
+
+// internals are for this module's other packages; see package friend.
+type internals struct{}
+
+type access = friend.Access[internals]
 
 // namedListener is an entry of listener.named.
 type namedListener struct {
@@ -23,7 +29,7 @@ func (c *Config) listenerSection() string {
 // ListenerFor returns the validated settings of the listener of that name:
 // c.Listener, changed by the inCode functions, changed in turn by the keys that
 // its listener.named entry sets. The result shares no slice or map with c.
-func (c *Config) ListenerFor(name string, inCode ...func(*Listener)) (Listener, error) {
+func (internals) ListenerFor(c *Config, name string, inCode ...func(*Listener)) (Listener, error) {
 	l, f := c.listenerFor(name, inCode)
 	if len(f) > 0 {
 		return Listener{}, fmt.Errorf("listener %q: %w", name, c.refuse(f))
@@ -59,7 +65,7 @@ func (l Listener) clone() Listener {
 
 // CheckListeners refuses each listener.named entry whose name is not among
 // names, because its settings would apply to nothing.
-func (c *Config) CheckListeners(names []string) error {
+func (internals) CheckListeners(c *Config, names []string) error {
 	const maxAdvised = 20 // each piece of advice looks at every name
 	known := make(map[string]bool, len(names))
 	for _, name := range names {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/friend"
 )
 
 func TestTextArrivesAsTyped(t *testing.T) {
@@ -112,21 +113,21 @@ func TestListenerFor(t *testing.T) {
 		l.Concurrency, l.Exclusive, l.Retry.Delays[0] = 2, true, time.Hour
 		l.ConsumerArguments["a"].(map[string]any)["b"] = 2
 	}
-	orders, err := cfg.ListenerFor("orders", inCode)
+	orders, err := friend.Of[config.Config]().ListenerFor(cfg, "orders", inCode)
 	require.NoError(t, err)
 	assert.Equal(t, []any{5, 16, 0, true}, []any{orders.Prefetch, orders.Concurrency, orders.MaxConcurrency, orders.Exclusive})
 
-	other, err := cfg.ListenerFor("other", inCode)
+	other, err := friend.Of[config.Config]().ListenerFor(cfg, "other", inCode)
 	require.NoError(t, err)
 	assert.Equal(t, []int{2, 4}, []int{other.Concurrency, other.MaxConcurrency})
 	assert.Equal(t, []time.Duration{time.Second}, cfg.Listener.Retry.Delays)
 	assert.Equal(t, map[string]any{"a": map[string]any{"b": int64(1)}}, cfg.Listener.ConsumerArguments)
 
-	_, err = cfg.ListenerFor("other", func(l *config.Listener) { l.Retry.Enabled = true })
+	_, err = friend.Of[config.Config]().ListenerFor(cfg, "other", func(l *config.Listener) { l.Retry.Enabled = true })
 	require.ErrorContains(t, err, `listener "other": spring.rabbitmq.listener.simple.retry.delays`)
 
-	require.NoError(t, cfg.CheckListeners([]string{"orders"}))
-	require.EqualError(t, cfg.CheckListeners([]string{"audit", "order"}),
+	require.NoError(t, friend.Of[config.Config]().CheckListeners(cfg, []string{"orders"}))
+	require.EqualError(t, friend.Of[config.Config]().CheckListeners(cfg, []string{"audit", "order"}),
 		`application.yml:2: spring.rabbitmq.listener.named[0].name: no listener is named "orders"; did you mean "order"?`)
 }
 

@@ -15,6 +15,9 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework/internal/assembly"
+	"github.com/springhare/springhare/internal/codec"
+	"github.com/springhare/springhare/internal/deps"
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
@@ -74,13 +77,13 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 	}
 
 	a := &App{config: cfg, log: cmp.Or(plan.Log, slog.Default()), lenient: plan.LateListeners}
-	codec := message.NewCodec(plan.Converters, cfg.MaxInboundMessageBodySize)
 	a.transport = plan.Transport(link.Options{Config: cfg, TLS: plan.TLS, Credentials: plan.Credentials, Log: a.log}, registry)
-	a.template, a.closeTemplate = template.New(template.Parts{
-		Config: cfg, Transport: a.transport, Topology: registry, Codec: codec, Middleware: plan.SendMiddleware, Log: a.log,
-	})
+	shared := deps.Shared{
+		Config: cfg, Transport: a.transport, Topology: registry, Codec: codec.New(plan.Converters, cfg.MaxInboundMessageBodySize), Log: a.log,
+	}
+	a.template, a.closeTemplate = friend.Of[template.Template]().New(shared, plan.SendMiddleware)
 	a.listeners = listener.NewContainer(listener.Parts{
-		Config: cfg, Transport: a.transport, Topology: registry, Template: a.template, Codec: codec,
+		Config: cfg, Transport: a.transport, Topology: registry, Template: a.template, Codec: shared.Codec,
 		Middleware: plan.HandlerMiddleware, Observers: plan.Observers, Log: a.log,
 		SkipPauses: plan.SkipPauses, Began: plan.Began, Ended: plan.Ended,
 	})
@@ -180,7 +183,7 @@ func (a *App) checkNamed() error {
 	for _, l := range a.listeners.Status() {
 		names = append(names, l.Name)
 	}
-	err := a.config.CheckListeners(names)
+	err := friend.Of[config.Config]().CheckListeners(a.config, names)
 	if err != nil && (a.lenient || len(names) == 0) {
 		a.log.Warn("settings name a listener that has not been added yet", "error", err)
 		return nil

@@ -12,12 +12,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
-	"github.com/springhare/springhare/template/message"
 )
 
 // subscribersAtOnce hides the round trips of starting many listeners.
@@ -29,7 +29,7 @@ type Parts struct {
 	Transport  transport.Transport
 	Topology   *topology.Registry
 	Template   *template.Template
-	Codec      *message.Codec
+	Codec      *codec.Codec
 	Middleware []Middleware
 	// Observers hear of each outcome just before the broker does. They must not block.
 	Observers []func(d *Delivery, outcome Outcome, cause error)

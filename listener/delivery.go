@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -62,7 +63,7 @@ const (
 func newDelivery(sub *subscription, raw *amqp.Delivery, entry *ledgerEntry) *Delivery {
 	r, origin := sub.feed.run, wire.OriginOf(raw)
 	d := &Delivery{
-		Message: message.FromDelivery(raw), Listener: r.name, Queue: sub.feed.queue,
+		Message: codec.FromDelivery(raw), Listener: r.name, Queue: sub.feed.queue,
 		Redelivered: raw.Redelivered || origin.Returned, Attempt: origin.Attempts + wire.DeliveryCount(raw) + 1,
 		run: r, sub: sub, raw: raw, entry: entry,
 	}

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -77,7 +78,7 @@ func (m *member) resolve() (err error) {
 		}
 	}
 	m.name = cmp.Or(m.name, m.queues[0])
-	if m.settings, err = m.parts.Config.ListenerFor(m.name, m.changes...); err != nil {
+	if m.settings, err = friend.Of[config.Config]().ListenerFor(m.parts.Config, m.name, m.changes...); err != nil {
 		return err
 	}
 	if m.parts.SkipPauses {

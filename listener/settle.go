@@ -132,8 +132,7 @@ func (r *run) renew(d *Delivery) {
 func (r *run) sendBack(d *Delivery, attempts int, delay time.Duration, outcome Outcome, cause error) {
 	origin := wire.OriginOf(d.raw)
 	origin.Attempts = attempts
-	m := wire.Returning(d.raw, origin)
-	if r.insist(d, func(ctx context.Context) error { return r.parts.Transport.Return(ctx, d.Queue, m, delay) }) {
+	if r.insist(d, func(ctx context.Context) error { return r.parts.Transport.Return(ctx, d.Queue, d.raw, origin, delay) }) {
 		r.settle(d, transport.Ack, outcome, cause)
 	}
 }

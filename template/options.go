@@ -23,9 +23,9 @@ type Outgoing struct {
 	borrowed bool // Raw is the caller's own []byte
 }
 
-// Batchable reports whether the message may share a producer batch, which it
+// batchable reports whether the message may share a producer batch, which it
 // then does with neighbours that have the same key, properties and headers.
-func (o *Outgoing) Batchable() bool {
+func (o *Outgoing) batchable() bool {
 	if !o.batching || o.request || o.MessageID != o.ownID || len(o.Raw) > publish.BatchBytes/2 {
 		return false
 	}
@@ -52,6 +52,10 @@ func Header(name string, value any) Option {
 		o.Headers[name] = value
 	}
 }
+
+// OrderKey gives the message a key of up to 255 bytes. Messages with one key keep
+// their order through the outbox, and share a partition.
+func OrderKey(key string) Option { return func(o *Outgoing) { o.OrderKey = key } }
 
 // ContentType sets the content type, which also chooses the converter.
 func ContentType(contentType string) Option { return func(o *Outgoing) { o.ContentType = contentType } }

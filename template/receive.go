@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
@@ -46,7 +47,7 @@ func Receive[T any](ctx context.Context, t *Template, queue string, fn func(cont
 	}
 	r := receiver{Template: t, queue: cmp.Or(queue, t.settings.DefaultReceiveQueue)}
 	r.handle = func(d *amqp.Delivery) (decoded bool, err error) {
-		m := &Received[T]{Message: message.FromDelivery(d), Redelivered: d.Redelivered || wire.OriginOf(d).Returned}
+		m := &Received[T]{Message: codec.FromDelivery(d), Redelivered: d.Redelivered || wire.OriginOf(d).Returned}
 		if err := t.codec.Decode(&m.Message, &m.Body); err != nil {
 			return false, err
 		}
@@ -143,7 +144,7 @@ func (r *receiver) conclude(ctx context.Context, d *amqp.Delivery, part, decoded
 	case !decoded:
 		storeErr = r.transport.Park(ctx, r.queue, d, wire.Failure{Reason: err.Error(), Attempts: origin.Attempts})
 	case part || transport.Worn(d, traits, transport.RenewOnReturn):
-		storeErr = r.transport.Return(ctx, r.queue, wire.Returning(d, origin), 0)
+		storeErr = r.transport.Return(ctx, r.queue, d, origin, 0)
 	default:
 		return transport.Requeue, err
 	}

@@ -3,6 +3,7 @@ package template
 import (
 	"context"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template/message"
 )
@@ -35,7 +36,7 @@ func (t *Template) ask(ctx context.Context, out *Outgoing, result any) error {
 	if err != nil {
 		return err
 	}
-	reply := message.FromDelivery(s.Reply)
+	reply := codec.FromDelivery(s.Reply)
 	if reason, ok := wire.Text(reply.Headers[wire.HeaderFailure]); ok {
 		return &RemoteError{Reason: reason}
 	}

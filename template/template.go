@@ -4,54 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
-	"github.com/springhare/springhare/template/message"
 )
 
 // Template is a service's way to the broker. It is safe for concurrent use.
 type Template struct {
+	access
 	settings     config.Template
 	inboundLimit int64
 	transport    transport.Transport
 	topology     *topology.Registry
-	codec        *message.Codec
+	codec        *codec.Codec
 	middleware   []Middleware
 	send         Sender // sendAndWait inside the middleware
 	log          *logs.Throttle
 
 	chains    task.Group // the middleware of asynchronous sends
 	unclaimed unclaimed
-}
-
-// Parts are what package framework builds a template from.
-type Parts struct {
-	Config     *config.Config
-	Transport  transport.Transport
-	Topology   *topology.Registry
-	Codec      *message.Codec
-	Middleware []Middleware
-	Log        *slog.Logger
-}
-
-// New is for package framework, from which applications get their template.
-// The function that it returns flushes the template and closes the transport.
-func New(parts Parts) (*Template, func(context.Context) error) {
-	t := &Template{
-		settings: parts.Config.Template, inboundLimit: parts.Config.MaxInboundMessageBodySize,
-		transport: parts.Transport, topology: parts.Topology, codec: parts.Codec,
-		middleware: parts.Middleware, log: logs.NewThrottle(parts.Log),
-	}
-	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
-	return t, t.close
 }
 
 func (t *Template) close(ctx context.Context) error {
@@ -135,8 +113,8 @@ func (t *Template) publish(ctx context.Context, out *Outgoing, onDone func(error
 		s.Timeout = max(t.settings.ReplyTimeout, 0)
 	}
 	var err error
-	if s.Message, err = out.Publishing(); err == nil {
-		if s.Batchable = out.Batchable(); !s.Batchable { // a batch is compressed as a whole
+	if s.Message, err = codec.Publishing(&out.Message); err == nil {
+		if s.Batchable = out.batchable(); !s.Batchable { // a batch is compressed as a whole
 			wire.Compress(&s.Message, string(t.settings.Compression))
 		}
 		err = t.checkLimits(s)

@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/codec"
+	"github.com/springhare/springhare/internal/deps"
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
-	"github.com/springhare/springhare/template/message"
 )
 
 // service is a service's configuration, as the tool uses it.
@@ -54,10 +56,10 @@ func (s service) connect(ctx context.Context, work func(broker) error) error {
 	log, nothing := slog.New(slog.DiscardHandler), topology.NewRegistry(false)
 	b := broker{transport: transport.New(link.Options{Config: s.Config, TLS: tls, Log: log}, nothing)}
 	var disconnect func(context.Context) error
-	b.template, disconnect = template.New(template.Parts{
+	b.template, disconnect = friend.Of[template.Template]().New(deps.Shared{
 		Config: s.Config, Transport: b.transport, Topology: nothing,
-		Codec: message.NewCodec(nil, s.MaxInboundMessageBodySize), Log: log,
-	})
+		Codec: codec.New(nil, s.MaxInboundMessageBodySize), Log: log,
+	}, nil)
 	defer func() {
 		farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 		defer cancel()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -105,7 +106,7 @@ func (d *draft) parseHeaders() error {
 		}
 		d.Headers[name] = withNumbers(value)
 	}
-	_, err := d.Publishing()
+	_, err := codec.Publishing(&d.Message)
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -123,7 +124,7 @@ func (k *Kit) compose(queue string, body any, opts []template.Option) amqp.Deliv
 	if err := k.converters().Encode(body, &out.Message); err != nil {
 		k.t.Fatalf("haretest: %v", err)
 	}
-	m, err := out.Publishing()
+	m, err := codec.Publishing(&out.Message)
 	if err != nil {
 		k.t.Fatalf("haretest: %v", err)
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/framework/internal/assembly"
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
-	"github.com/springhare/springhare/template/message"
 )
 
 // patience bounds every wait. Only a failing test uses it up.
@@ -27,8 +27,8 @@ type Kit struct {
 	t testing.TB
 
 	mu      sync.Mutex
-	changed chan struct{}  // closed and replaced at each change
-	codec   *message.Codec // nil until the application is built
+	changed chan struct{} // closed and replaced at each change
+	codec   *codec.Codec  // nil until the application is built
 	closed  bool
 
 	subscriptions []*subscription
@@ -58,7 +58,7 @@ func (k *Kit) Option() framework.Option {
 			if k.codec != nil {
 				k.t.Fatal("haretest: a kit serves one application; call New for another")
 			}
-			k.codec = message.NewCodec(p.Converters, o.Config.MaxInboundMessageBodySize)
+			k.codec = codec.New(p.Converters, o.Config.MaxInboundMessageBodySize)
 			return standIn{k}
 		}
 	}
@@ -113,7 +113,7 @@ func (k *Kit) await(ctx context.Context, condition func() bool) bool {
 }
 
 // converters returns the application's codec.
-func (k *Kit) converters() *message.Codec {
+func (k *Kit) converters() *codec.Codec {
 	k.t.Helper()
 	k.mu.Lock()
 	defer k.mu.Unlock()

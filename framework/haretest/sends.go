@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
@@ -31,7 +32,7 @@ type Message[T any] struct {
 // cannot be decoded as a T fails the test; a []byte takes any.
 func Sent[T any](k *Kit, exchange, key string) []Message[T] {
 	k.t.Helper()
-	codec := k.converters()
+	bodies := k.converters()
 	k.mu.Lock()
 	all := k.sent
 	k.mu.Unlock()
@@ -42,7 +43,7 @@ func Sent[T any](k *Kit, exchange, key string) []Message[T] {
 			continue
 		}
 		m := Message[T]{Message: raw.Message, Delay: raw.Delay}
-		if err := codec.Decode(&m.Message, &m.Body); err != nil {
+		if err := bodies.Decode(&m.Message, &m.Body); err != nil {
 			k.t.Fatalf("haretest: the message sent to exchange %q with key %q: %v", m.Exchange, m.RoutingKey, err)
 		}
 		matches = append(matches, m)
@@ -65,22 +66,22 @@ func (k *Kit) FailSends(exchange, key string, err error) {
 // as a [*template.RemoteError]. A request that nothing answers fails at once with
 // [template.ErrNoReply].
 func Answer[T, R any](k *Kit, exchange, key string, fn func(context.Context, *Message[T]) (R, error)) {
-	respond := func(ctx context.Context, codec *message.Codec, request message.Message, reply *message.Message) error {
+	respond := func(ctx context.Context, bodies *codec.Codec, request message.Message, reply *message.Message) error {
 		m := &Message[T]{Message: request}
-		if err := codec.Decode(&m.Message, &m.Body); err != nil {
+		if err := bodies.Decode(&m.Message, &m.Body); err != nil {
 			return err
 		}
 		result, err := fn(ctx, m)
 		if err != nil {
 			return err
 		}
-		return codec.Encode(result, reply)
+		return bodies.Encode(result, reply)
 	}
 	k.change(func() { k.answers = append(k.answers, rule[answer]{route{exchange, key}, respond}) })
 }
 
 // answer fills in the reply to a request.
-type answer func(ctx context.Context, codec *message.Codec, request message.Message, reply *message.Message) error
+type answer func(ctx context.Context, bodies *codec.Codec, request message.Message, reply *message.Message) error
 
 type route struct{ exchange, key string }
 
@@ -108,9 +109,9 @@ func (s standIn) Publish(ctx context.Context, send *publish.Send) error {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, err)
 	}
-	k, m := s.kit, message.FromDelivery(new(arrival(send.Exchange, send.Key, send.Message)))
+	k, m := s.kit, codec.FromDelivery(new(arrival(send.Exchange, send.Key, send.Message)))
 	k.mu.Lock()
-	closed, codec, failure, respond := k.closed, k.codec, latest(k.failures, &m), latest(k.answers, &m)
+	closed, bodies, failure, respond := k.closed, k.codec, latest(k.failures, &m), latest(k.answers, &m)
 	if !closed && failure == nil {
 		k.sent = append(k.sent, Message[[]byte]{Message: m, Delay: send.Delay})
 	}
@@ -130,20 +131,20 @@ func (s standIn) Publish(ctx context.Context, send *publish.Send) error {
 	default:
 		ctx, cancel := task.Within(ctx, send.Timeout)
 		defer cancel()
-		send.Finish(respond.to(ctx, codec, m))
+		send.Finish(respond.to(ctx, bodies, m))
 	}
 	return nil
 }
 
 // to returns the reply that a Springhare listener would send.
-func (a answer) to(ctx context.Context, codec *message.Codec, request message.Message) (*amqp.Delivery, error) {
+func (a answer) to(ctx context.Context, bodies *codec.Codec, request message.Message) (*amqp.Delivery, error) {
 	reply := message.Message{CorrelationID: request.CorrelationID, MessageID: wire.NewID()}
-	if err := a(ctx, codec, request, &reply); err != nil {
+	if err := a(ctx, bodies, request, &reply); err != nil {
 		reply.Headers = map[string]any{wire.HeaderFailure: err.Error()}
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, fmt.Errorf("%w: %w", wire.ErrNoReply, err)
 	}
-	m, err := reply.Publishing()
+	m, err := codec.Publishing(&reply)
 	return new(arrival("", request.ReplyTo, m)), err
 }

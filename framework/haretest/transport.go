@@ -79,7 +79,8 @@ func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wir
 }
 
 // Return notes the copy as the next delivery of its message.
-func (s standIn) Return(_ context.Context, queue string, m amqp.Publishing, delay time.Duration) error {
+func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error {
+	m := wire.Returning(d, origin)
 	k, stored := s.kit, arrival("", queue, m)
 	k.change(func() {
 		for _, f := range k.flights {

@@ -9,6 +9,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 )
@@ -35,7 +36,7 @@ func (o *observer) aroundSend(next template.Sender) template.Sender {
 		if span.IsRecording() {
 			span.SetAttributes(describe(&out.Message, "")...)
 		}
-		if out.Batchable() {
+		if friend.Of[template.Template]().Batchable(out) {
 			o.inject(forBatch(caller), out)
 		} else {
 			o.inject(ctx, out)

@@ -40,12 +40,12 @@ func (r *rabbit) Park(ctx context.Context, queue string, d *amqp.Delivery, why w
 	})
 }
 
-func (r *rabbit) Return(ctx context.Context, queue string, m amqp.Publishing, delay time.Duration) error {
+func (r *rabbit) Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error {
 	target, plan := queue, r.topology.Queue(queue)
 	if delay > 0 {
 		target, plan = wire.RetryQueue(queue, delay), topology.Retry(queue, delay)
 	}
-	return r.store(ctx, target, m, func(s *link.Session) error { return plan.Declare(ctx, s) })
+	return r.store(ctx, target, wire.Returning(d, origin), func(s *link.Session) error { return plan.Declare(ctx, s) })
 }
 
 // store sends m straight to a queue and awaits the confirm. If the queue turns

@@ -37,8 +37,8 @@ type Transport interface {
 
 	// Park stores a copy of d in the parking queue of queue.
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
-	// Return stores a message that joins the end of queue after delay.
-	Return(ctx context.Context, queue string, m amqp.Publishing, delay time.Duration) error
+	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.
+	Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error
 
 	// Session waits for the consuming connection, on which administration is
 	// done because no resource alarm blocks it. Nothing may be published on it.

@@ -23,6 +23,14 @@ func RetryQueue(queue string, delay time.Duration) string {
 	return derive(queue, ".retry."+Span(delay))
 }
 
+// PauseTiers are the delays of the retry queues in which a message spends a pause
+// that is not one of retry.delays. A longer pause takes several trips.
+var PauseTiers = [...]time.Duration{time.Second, 10 * time.Second, 5 * time.Minute}
+
+// CrashQueue returns the queue of the notes that count how often one of queue's
+// messages has ended the process that handled it.
+func CrashQueue(queue string) string { return derive(queue, ".crashes") }
+
 // DelayStage returns the name of the exchange and queue for one stage of the
 // delayed sends to exchange.
 func DelayStage(exchange, stage string) string {

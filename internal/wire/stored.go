@@ -14,6 +14,8 @@ const (
 	HeaderExchange = "x-springhare-exchange"
 	HeaderKey      = "x-springhare-routing-key"
 	HeaderAttempts = "x-springhare-attempts"
+	HeaderRequeues = "x-springhare-requeues"
+	HeaderDue      = "x-springhare-retry-at"
 )
 
 // Headers of a parked message. The first four are Spring's.
@@ -49,6 +51,10 @@ const (
 type Origin struct {
 	Exchange, Key string
 	Attempts      int
+	// Requeues counts those of the attempts that used up none of retry.delays.
+	Requeues int
+	// Due, unless zero, is the earliest time for the next attempt.
+	Due time.Time
 	// Returned is true of a message that Springhare sent back to its queue.
 	Returned bool
 }
@@ -61,7 +67,12 @@ func OriginOf(d *amqp.Delivery) Origin {
 	}
 	exchange, _ := Text(d.Headers[HeaderExchange])
 	key, _ := Text(d.Headers[HeaderKey])
-	return Origin{Exchange: exchange, Key: key, Attempts: count(attempts), Returned: true}
+	requeues, _ := Int(d.Headers[HeaderRequeues])
+	origin := Origin{Exchange: exchange, Key: key, Attempts: count(attempts), Requeues: count(min(requeues, attempts)), Returned: true}
+	if due, ok := Int(d.Headers[HeaderDue]); ok {
+		origin.Due = time.UnixMilli(due)
+	}
+	return origin
 }
 
 // DeliveryCount returns how often a quorum queue has had this delivery back.
@@ -76,18 +87,22 @@ func DeliveryCount(d *amqp.Delivery) int {
 func count(n int64) int { return int(min(max(n, 0), math.MaxInt32/2)) }
 
 // VisibleHeaders returns a copy of headers without those that carry a message
-// through retries and delays, so that forwarding them does no harm.
+// through retries, delays and partitions, so that forwarding them does no harm.
 func VisibleHeaders(headers amqp.Table) map[string]any {
 	if len(headers) == 0 {
 		return nil
 	}
 	visible := maps.Clone(headers)
-	maps.DeleteFunc(visible, func(name string, _ any) bool { return inTransit(name) })
+	maps.DeleteFunc(visible, func(name string, _ any) bool { return inTransit(name) || stampsOrderKey(name) })
 	return visible
 }
 
 func inTransit(name string) bool {
-	return name == HeaderExchange || name == HeaderKey || name == HeaderAttempts || strings.HasPrefix(name, DelayHeaderPrefix)
+	switch name {
+	case HeaderExchange, HeaderKey, HeaderAttempts, HeaderRequeues, HeaderDue:
+		return true
+	}
+	return strings.HasPrefix(name, DelayHeaderPrefix)
 }
 
 // Bookkeeping reports whether a header must stay behind when its message is
@@ -106,6 +121,12 @@ func Returning(d *amqp.Delivery, origin Origin) amqp.Publishing {
 	m.Headers[HeaderExchange] = origin.Exchange
 	m.Headers[HeaderKey] = origin.Key
 	m.Headers[HeaderAttempts] = int64(origin.Attempts)
+	if origin.Requeues > 0 {
+		m.Headers[HeaderRequeues] = int64(origin.Requeues)
+	}
+	if !origin.Due.IsZero() {
+		m.Headers[HeaderDue] = origin.Due.UnixMilli()
+	}
 	return m
 }
 

@@ -1,24 +1,11 @@
 package message
 
-import (
-	"encoding/xml"
-	"errors"
-	"strings"
-)
-
 // The content types that Springhare gives to bodies.
 const (
 	Text  = "text/plain"
 	Bytes = "application/octet-stream"
 	JSON  = "application/json"
 )
-
-const (
-	xmlType  = "application/xml"
-	javaType = "application/x-java-serialized-object"
-)
-
-var errJavaSerialized = errors.New("the body is a Java-serialized object, which only Java can read: give the sender a JSON message converter")
 
 // Converter turns values into the bodies of one content type, and back. Many
 // goroutines call it at once.
@@ -28,21 +15,13 @@ type Converter struct {
 	Unmarshal func(data []byte, into any) error
 }
 
-func builtinConverters() map[string]Converter {
-	return map[string]Converter{
-		JSON:    jsonConverter,
-		xmlType: {Marshal: xml.Marshal, Unmarshal: xml.Unmarshal},
-	}
-}
+// TypeIDHeader is Spring's header for the type of a JSON body. It holds a Java
+// class name, or an alias that the Spring service maps to one.
+const TypeIDHeader = "__TypeId__"
 
-// family returns the content type whose converter serves a media type that has
-// none of its own. Senders that say little about a body mostly send JSON.
-func family(mediaType string) string {
-	switch {
-	case mediaType == "", mediaType == Text, mediaType == Bytes, strings.HasSuffix(mediaType, "json"):
-		return JSON
-	case strings.HasSuffix(mediaType, "xml"):
-		return xmlType
-	}
-	return mediaType
+// Typed is a body that names its type for Spring and for listener.Switch.
+// Sending one, or a slice or map of them, sets Spring's type-id headers.
+type Typed interface {
+	// TypeID returns the same for every value of the type, the zero value included.
+	TypeID() string
 }

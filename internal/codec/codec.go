@@ -1,9 +1,9 @@
-package message
+// Package codec converts between Go values, messages and what the AMQP client carries.
+package codec
 
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"mime"
 	"reflect"
@@ -13,20 +13,18 @@ import (
 	"golang.org/x/text/encoding/ianaindex"
 
 	"github.com/springhare/springhare/internal/wire"
+	"github.com/springhare/springhare/template/message"
 )
-
-// ErrUndecodable marks a body that cannot become the type that was asked for.
-var ErrUndecodable = errors.New("cannot decode the body")
 
 // Codec encodes and decodes bodies, choosing a converter by content type.
 type Codec struct {
-	converters map[string]Converter
+	converters map[string]message.Converter
 	limit      int64
 }
 
-// NewCodec returns a codec that knows JSON, XML and converters, which are by
+// New returns a codec that knows JSON, XML and converters, which are by
 // content type and may replace those two. It decodes at most limit bytes.
-func NewCodec(converters map[string]Converter, limit int64) *Codec {
+func New(converters map[string]message.Converter, limit int64) *Codec {
 	c := &Codec{converters: builtinConverters(), limit: limit}
 	for contentType, converter := range converters {
 		mediaType, _ := parseContentType(contentType)
@@ -38,18 +36,18 @@ func NewCodec(converters map[string]Converter, limit int64) *Codec {
 // Encode sets the message's body, and its content type if it has none. Bytes go
 // as they are and uncopied, a string as text, nil as an empty body, and anything else through
 // the converter for the content type, which is JSON unless the message says otherwise.
-func (c *Codec) Encode(body any, m *Message) (err error) {
+func (c *Codec) Encode(body any, m *message.Message) (err error) {
 	switch v := body.(type) {
 	case nil:
 		m.Raw = nil
 		return nil
 	case []byte:
-		m.Raw, m.ContentType = v, cmp.Or(m.ContentType, Bytes)
+		m.Raw, m.ContentType = v, cmp.Or(m.ContentType, message.Bytes)
 		return nil
 	case string:
-		m.Raw, m.ContentType = []byte(v), cmp.Or(m.ContentType, Text)
+		m.Raw, m.ContentType = []byte(v), cmp.Or(m.ContentType, message.Text)
 	default:
-		m.ContentType = cmp.Or(m.ContentType, JSON)
+		m.ContentType = cmp.Or(m.ContentType, message.JSON)
 		if m.Raw, err = c.marshal(body, m); err != nil {
 			return fmt.Errorf("encode %T: %w", body, err)
 		}
@@ -67,29 +65,29 @@ func (c *Codec) Encode(body any, m *Message) (err error) {
 	return err
 }
 
-func (c *Codec) marshal(body any, m *Message) ([]byte, error) {
+func (c *Codec) marshal(body any, m *message.Message) ([]byte, error) {
 	mediaType, _ := parseContentType(m.ContentType)
 	converter, err := c.converter(mediaType)
 	if err != nil {
 		return nil, err
 	}
 	if v := reflect.ValueOf(body); v.Kind() != reflect.Pointer || !v.IsNil() {
-		m.setTypeIDs(body)
+		setTypeIDs(m, body)
 	}
 	return converter.Marshal(body)
 }
 
 // Decode fills into, a pointer, from the message's body. A []byte gets the bytes
 // that the sender gave its template, a string gets the text, and anything else
-// goes through the converter for its content type. Every error is an [ErrUndecodable].
-func (c *Codec) Decode(m *Message, into any) error {
+// goes through the converter for its content type. Every error is an [message.ErrUndecodable].
+func (c *Codec) Decode(m *message.Message, into any) error {
 	if err := c.decode(m, into); err != nil {
-		return fmt.Errorf("%w as %s: %w", ErrUndecodable, reflect.TypeOf(into).Elem(), err)
+		return fmt.Errorf("%w as %s: %w", message.ErrUndecodable, reflect.TypeOf(into).Elem(), err)
 	}
 	return nil
 }
 
-func (c *Codec) decode(m *Message, into any) (err error) {
+func (c *Codec) decode(m *message.Message, into any) (err error) {
 	if raw, ok := into.(*[]byte); ok {
 		var added string // by a template, as opposed to the application
 		if m.Headers[wire.HeaderAutoDecompress] == true {
@@ -141,14 +139,14 @@ func canBeEmpty(t reflect.Type) bool {
 	}
 }
 
-func (c *Codec) converter(mediaType string) (Converter, error) {
+func (c *Codec) converter(mediaType string) (message.Converter, error) {
 	if converter, ok := c.converters[mediaType]; ok {
 		return converter, nil
 	}
 	if converter, ok := c.converters[family(mediaType)]; ok {
 		return converter, nil
 	}
-	return Converter{}, fmt.Errorf("no converter for the content type %q", mediaType)
+	return message.Converter{}, fmt.Errorf("no converter for the content type %q", mediaType)
 }
 
 func parseContentType(contentType string) (mediaType, charset string) {

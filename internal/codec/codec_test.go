@@ -1,4 +1,4 @@
-package message_test
+package codec_test
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/template/message"
 )
 
@@ -29,7 +30,7 @@ func squeeze[W io.WriteCloser](open func(io.Writer) W, text string) []byte {
 
 func decode[T any](m message.Message) (T, error) {
 	var into T
-	err := message.NewCodec(nil, 1000).Decode(&m, &into)
+	err := codec.New(nil, 1000).Decode(&m, &into)
 	return into, err
 }
 
@@ -114,7 +115,7 @@ func TestTypeIDHeaders(t *testing.T) {
 		{[]int{1}, nil},
 	} {
 		var m message.Message
-		require.NoError(t, message.NewCodec(nil, 1000).Encode(c.body, &m))
+		require.NoError(t, codec.New(nil, 1000).Encode(c.body, &m))
 		assert.Equal(t, c.want, m.Headers, "%T", c.body)
 	}
 }
@@ -128,12 +129,12 @@ func TestConvertersAreChosenByContentTypeAndReplaceable(t *testing.T) {
 		},
 	}
 	for given, contentType := range map[string]string{"text/x-city": "text/x-city; v=1", message.JSON: ""} {
-		codec := message.NewCodec(map[string]message.Converter{given: bare}, 1000)
+		c := codec.New(map[string]message.Converter{given: bare}, 1000)
 		m := message.Message{ContentType: contentType}
-		require.NoError(t, codec.Encode(city{"Oslo"}, &m))
+		require.NoError(t, c.Encode(city{"Oslo"}, &m))
 		assert.Equal(t, "Oslo", string(m.Raw))
 		var got city
-		require.NoError(t, codec.Decode(&m, &got))
+		require.NoError(t, c.Decode(&m, &got))
 		assert.Equal(t, city{"Oslo"}, got)
 	}
 }

@@ -1,0 +1,28 @@
+package template
+
+import (
+	"context"
+
+	"github.com/springhare/springhare/internal/deps"
+	"github.com/springhare/springhare/internal/friend"
+	"github.com/springhare/springhare/internal/logs"
+)
+
+// internals are for this module's other packages; see package friend.
+type internals struct{}
+
+type access = friend.Access[internals]
+
+// New returns a template, and the function that flushes it and closes its transport.
+func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, func(context.Context) error) {
+	t := &Template{
+		settings: shared.Config.Template, inboundLimit: shared.Config.MaxInboundMessageBodySize,
+		transport: shared.Transport, topology: shared.Topology, codec: shared.Codec,
+		middleware: middleware, log: logs.NewThrottle(shared.Log),
+	}
+	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
+	return t, t.close
+}
+
+// Batchable reports whether a message may share a producer batch.
+func (internals) Batchable(out *Outgoing) bool { return out.batchable() }
