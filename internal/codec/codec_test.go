@@ -88,7 +88,7 @@ func TestTextAndEmptyBodies(t *testing.T) {
 
 func TestUndecodableBodiesSayWhy(t *testing.T) {
 	for want, m := range map[string]message.Message{
-		"as message_test.city": {},
+		"as codec_test.city": {},
 		"Java-serialized":      {Raw: []byte("\xac\xed\x00\x05sr")},
 		`"image/png"`:          {ContentType: "image/png", Raw: []byte("{}")},
 		`"br"`:                 {ContentEncoding: "br", Raw: []byte("{}")},

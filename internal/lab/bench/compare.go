@@ -13,9 +13,9 @@ import (
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/lab/bench/job"
 	"github.com/springhare/springhare/internal/lab/bench/report"
-	"github.com/springhare/springhare/internal/broker/proxy"
 )
 
 // comparison runs Springhare beside its peers.

@@ -10,10 +10,10 @@ import (
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/lab/bench/job"
 	"github.com/springhare/springhare/internal/lab/bench/report"
 	"github.com/springhare/springhare/internal/lab/bench/scale"
-	"github.com/springhare/springhare/internal/broker"
 )
 
 func (o options) features() []scale.Feature {

@@ -162,7 +162,9 @@ func TestRequestsThroughOutage(t *testing.T) {
 		}
 		return m.Body + 1, nil
 	}))
-	ask := func(n int) (int, error) { return template.Request[int](testapp.Context(t), app.Template(), "", "work", n) }
+	ask := func(n int) (int, error) {
+		return template.Request[int](testapp.Context(t), app.Template(), "", "work", n)
+	}
 
 	_, err := ask(0)
 	require.ErrorIs(t, err, template.ErrDisconnected)
