@@ -43,10 +43,10 @@ func Retry(queue string, delay time.Duration) Plan {
 // have its bit and lets the others fall to the next. So any delay is kept
 // exactly, behind no longer one, with a fixed number of queues for an exchange.
 const (
-	delayUnit   = time.Second / 8
-	delayStages = 25
+	delayUnit    = time.Second / 8
+	ladderStages = 25
 	// MaxDelay is the longest delay that the ladder can hold.
-	MaxDelay = delayUnit * (1<<delayStages - 1)
+	MaxDelay = delayUnit * (1<<ladderStages - 1)
 	// The last queue hands over to the destination, which may be the default
 	// exchange, and keeps what the destination cannot route.
 	dueStage = "due"
@@ -69,7 +69,7 @@ func DelayOf(exchange string, delay time.Duration, mandatory bool) Delay {
 
 // Steer sets the headers that guide a message, and returns the exchange to send it to.
 func (d Delay) Steer(headers amqp.Table) string {
-	for stage := range delayStages {
+	for stage := range ladderStages {
 		if d.has(stage) {
 			headers[wire.DelayHeaderPrefix+stageName(stage)] = true
 		}

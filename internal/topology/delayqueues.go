@@ -1,0 +1,127 @@
+package topology
+
+import (
+	"math"
+	"math/bits"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// A delayed send waits in one queue for each bit of its whole seconds. A headers
+// exchange in front of each such stage takes the messages that have its bit, and
+// passes the others to the next. So no message waits behind a longer one.
+//
+// The last stage is a ready queue, from which a running service forwards the
+// message when it is due. Failing that, the broker dead-letters it to its exchange.
+const (
+	// DelayStep is the shortest stage. A forwarder waits out what is left of a delay below it.
+	DelayStep   = time.Second
+	delayStages = 22
+	// LongestDelay is the most that the stages and a forwarder can hold.
+	LongestDelay = DelayStep<<delayStages - 1
+	// FallbackDelay is how long a ready queue waits for a forwarder.
+	FallbackDelay = 5 * time.Second
+
+	readyStage  = "ready"
+	parkedStage = "dlq"
+)
+
+// DelayRoute is the way of a delayed send to its exchange.
+type DelayRoute struct {
+	Exchange string
+	// Steps is the delay in units of DelayStep, rounded down.
+	Steps uint32
+	// High is what HighPriority says of the message.
+	High bool
+	// Optional is true of a message that is not mandatory.
+	Optional bool
+}
+
+// ReadyRoutes returns a route of no steps through each ready queue of exchange.
+func ReadyRoutes(exchange string) []DelayRoute {
+	return []DelayRoute{
+		{Exchange: exchange}, {Exchange: exchange, High: true},
+		{Exchange: exchange, Optional: true}, {Exchange: exchange, High: true, Optional: true},
+	}
+}
+
+// ReadyQueue returns the name of the queue in which the route ends.
+func (r DelayRoute) ReadyQueue() string { return r.name(r.readyQueueStage()) }
+
+// Steer sets the headers that guide a message, and returns the exchange to send it to.
+func (r DelayRoute) Steer(headers amqp.Table) string {
+	entry := readyStage
+	headers[wire.DelayHeaderPrefix+readyStage] = r.readyQueueStage()
+	for bit := range bits.Len32(r.Steps) {
+		if r.waitsAt(bit) {
+			entry = waitStage(bit)
+			headers[wire.DelayHeaderPrefix+entry] = r.byPriority(entry)
+		}
+	}
+	return r.name(entry)
+}
+
+// SteerToParking is Steer for a message that could not be delivered. It needs
+// no permission on the default exchange.
+func (r DelayRoute) SteerToParking(headers amqp.Table) string {
+	headers[wire.DelayHeaderPrefix+readyStage] = parkedStage
+	return r.name(readyStage)
+}
+
+// Topology returns what must exist for a message to get through, or be parked.
+// Each part comes after those that it leads to, so the parking queue is first.
+func (r DelayRoute) Topology() config.Topology {
+	next := r.name(readyStage)
+	parking := config.Queue{Name: r.name(parkedStage), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
+	ready := r.queue(readyStage, r.readyQueueStage(), FallbackDelay, r.Exchange)
+	if r.Optional { // so that the broker drops what it cannot route
+		ready.Arguments[argDeadLetterStrategy] = "at-most-once"
+	}
+	t := config.Topology{Exchanges: []config.Exchange{{Name: next, Type: amqp.ExchangeHeaders}}, Queues: []config.Queue{parking, ready}}
+	for bit := range bits.Len32(r.Steps) {
+		stage := waitStage(bit)
+		t.Exchanges = append(t.Exchanges, config.Exchange{
+			Name: r.name(stage), Type: amqp.ExchangeHeaders, Arguments: map[string]any{"alternate-exchange": next},
+		})
+		if r.waitsAt(bit) {
+			t.Queues = append(t.Queues, r.queue(stage, r.byPriority(stage), DelayStep<<bit, next))
+		}
+		next = r.name(stage)
+	}
+	return t
+}
+
+// queue describes a queue behind the exchange of stage, which passes each message to next after ttl.
+func (r DelayRoute) queue(stage, queueStage string, ttl time.Duration, next string) config.Queue {
+	args := deadLetterTo(next)
+	// With no limit at all, a message that is handed back would lose its place.
+	args[argDeliveryLimit] = math.MaxInt32
+	return config.Queue{Name: r.name(queueStage), Type: config.Quorum, MessageTTL: ttl, Arguments: args, Bindings: r.binding(stage, queueStage)}
+}
+
+func (r DelayRoute) binding(stage, queueStage string) []config.Binding {
+	return []config.Binding{{Exchange: r.name(stage), Arguments: map[string]any{wire.DelayHeaderPrefix + stage: queueStage}}}
+}
+
+func (r DelayRoute) readyQueueStage() string {
+	if r.Optional {
+		return r.byPriority(readyStage + "-optional")
+	}
+	return r.byPriority(readyStage)
+}
+
+func (r DelayRoute) byPriority(stage string) string {
+	if r.High {
+		return stage + "-high"
+	}
+	return stage
+}
+
+func (r DelayRoute) name(stage string) string { return wire.DelayStage(r.Exchange, stage) }
+func (r DelayRoute) waitsAt(bit int) bool     { return r.Steps&(1<<bit) != 0 }
+
+func waitStage(bit int) string { return "wait-" + wire.Span(DelayStep<<bit) }

@@ -1,0 +1,50 @@
+package wire
+
+import (
+	"maps"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// Headers that tell a forwarder when to send a delayed message on, and with which key.
+const (
+	headerDelayDue = DelayHeaderPrefix + "due"
+	headerDelayKey = DelayHeaderPrefix + "key"
+)
+
+// DelayName returns what the names of the queues for delayed sends to exchange start with.
+func DelayName(exchange string) string {
+	if exchange == "" {
+		exchange = "amq.default"
+	}
+	return "springhare.delay." + exchange
+}
+
+// HighRetryQueue is RetryQueue for the messages of a high priority.
+func HighRetryQueue(queue string, delay time.Duration) string {
+	return derive(queue, ".retry."+Span(delay)+"-high")
+}
+
+// Delayed copies headers for a message that is to be routed with key at due.
+func Delayed(headers amqp.Table, key string, due time.Time) amqp.Table {
+	stamped := amqp.Table{}
+	maps.Copy(stamped, headers)
+	maps.DeleteFunc(stamped, func(name string, _ any) bool { return Bookkeeping(name) })
+	stamped[headerDelayKey] = key
+	stamped[headerDelayDue] = due.Add(time.Millisecond - 1).UnixMilli()
+	return stamped
+}
+
+// Undelayed returns a delayed message as it was sent, with its key and the time
+// that it is due. One without the headers of [Delayed] is long overdue.
+func Undelayed(d *amqp.Delivery) (m amqp.Publishing, key string, due time.Time) {
+	m = republish(d)
+	m.DeliveryMode, m.UserId = d.DeliveryMode, d.UserId
+	key, stamped := Text(d.Headers[headerDelayKey])
+	if !stamped {
+		key = d.RoutingKey
+	}
+	millis, _ := Int(d.Headers[headerDelayDue])
+	return m, key, time.UnixMilli(millis)
+}
