@@ -180,6 +180,7 @@ var queueKeys = []key[Queue]{
 	define("max-length", integer[int64](0, math.MaxInt64), func(q *Queue) *int64 { return &q.MaxLength }),
 	define("max-length-bytes", size(0), func(q *Queue) *int64 { return &q.MaxLengthBytes }),
 	define("single-active-consumer", flag, func(q *Queue) *bool { return &q.SingleActiveConsumer }),
+	define("partitions", integer(0, math.MaxInt).checked(checkPartitions), func(q *Queue) *int { return &q.Partitions }),
 	define("arguments", arguments, func(q *Queue) *map[string]any { return &q.Arguments }),
 }
 
@@ -200,6 +201,13 @@ func checkExchangeType(s string) error {
 		return fmt.Errorf("must be direct, topic, fanout, headers or a plugin's x- type, not %q", s)
 	}
 	return checkShort(s)
+}
+
+func checkPartitions(n int) error {
+	if n < 0 || n == 1 || n > 64 || n&(n-1) != 0 {
+		return fmt.Errorf("must be 2, 4, 8, 16, 32 or 64, not %d", n)
+	}
+	return nil
 }
 
 func checkHostPort(s string) error {

@@ -120,7 +120,7 @@ func TestValidateNamesTheKeyOfAValueFromCode(t *testing.T) {
 	cfg := config.Default()
 	require.NoError(t, cfg.Validate())
 	cfg.Addresses, cfg.Listener.AcknowledgeMode, cfg.Template.MaxInFlight = []string{"h"}, "AUTO", 0
-	cfg.Topology.Queues = []config.Queue{{Name: "q"}, {Name: "q", Type: config.Quorum}}
+	cfg.Topology.Queues = []config.Queue{{Name: "q", Type: config.Classic}, {Name: "q", Type: config.Quorum}}
 	for _, key := range []string{"addresses", "listener.simple.acknowledge-mode", "template.max-in-flight", "topology.queues[1].name"} {
 		require.ErrorContains(t, cfg.Validate(), "spring.rabbitmq."+key+": ")
 	}

@@ -41,6 +41,10 @@ type Queue struct {
 	MaxLength            int64
 	MaxLengthBytes       int64
 	SingleActiveConsumer bool
+	// Partitions, a power of two from 2 to 64, makes the queue that many quorum
+	// queues, among which messages are shared by their order key. Each has the
+	// settings above.
+	Partitions int
 
 	// Arguments go to the broker as they are, and win over the fields above.
 	Arguments map[string]any

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 )
@@ -78,23 +77,24 @@ func (t Topology) check(f *faults) {
 		section := item("topology.exchanges", i)
 		checkKeys(f, section, exchangeKeys, &e)
 		checkBindings(f, section, e.Bindings)
-		if e.Bindings = nil; e.Type == "" {
-			e.Type = "direct"
-		}
-		checkRepeat(f, section, exchanges, e.Name, e)
+		e.Bindings = nil
+		checkRepeat(f, section, exchanges, e.Name, e, mergeExchange)
 	}
 	queues := make(map[string]Queue, len(t.Queues))
 	for i, q := range t.Queues {
 		section := item("topology.queues", i)
 		q.check(f, section)
 		q.Bindings = nil
-		checkRepeat(f, section, queues, q.Name, q)
+		checkRepeat(f, section, queues, q.Name, q, mergeQueue)
 	}
 }
 
-func checkRepeat[T any](f *faults, section string, seen map[string]T, name string, t T) {
-	if first, ok := seen[name]; ok && name != "" && !reflect.DeepEqual(first, t) {
-		f.addf(section+"name", "%q is listed twice with different settings", name)
+func checkRepeat[T any](f *faults, section string, seen map[string]T, name string, t T, merge func(T, T) (T, error)) {
+	if earlier, ok := seen[name]; ok && name != "" {
+		var err error
+		if t, err = merge(earlier, t); err != nil {
+			*f = append(*f, fault{section + "name", err})
+		}
 	}
 	seen[name] = t
 }
@@ -118,7 +118,10 @@ func (q Queue) check(f *faults, section string) {
 	if !ok {
 		queueType = q.Type
 	}
-	if fmt.Sprint(queueType) != string(Quorum) {
+	switch kind := fmt.Sprint(queueType); {
+	case q.Partitions > 0 && kind != "" && kind != string(Quorum):
+		f.addf(section+"type", "the partitions of %q are quorum queues, and cannot be %s", q.Name, kind)
+	case q.Partitions == 0 && kind != string(Quorum):
 		return
 	}
 	for _, rule := range []struct {

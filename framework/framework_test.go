@@ -179,7 +179,7 @@ topology:
 	assert.Zero(t, r.Ready("Orders.New.dlq"))
 
 	_, err := framework.New(cfg, framework.Topology(config.Topology{Queues: []config.Queue{{Name: "Orders.New", MaxLength: 1}}}))
-	assert.ErrorContains(t, err, `"Orders.New" is described twice`)
+	assert.ErrorContains(t, err, `"Orders.New" is listed twice`)
 	assert.ErrorContains(t, r.Build(r.Config("topology.queues: [{name: plain, max-length: 1}]")).Start(testapp.Context(t)), `declare queue "plain"`)
 }
 

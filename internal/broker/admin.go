@@ -88,7 +88,7 @@ func (a *Admin) Queue(ctx context.Context, vhost, name string) (Queue, error) {
 				{Process, _} = amqqueue:get_pid(Q),
 				Member = case whereis(Process) of undefined -> amqqueue:get_pid(Q); _ -> {Process, node()} end,
 				{ok, {_, #{num_ready_messages := R, num_checked_out := U, num_consumers := C}}, {_, Leader}} =
-					ra:leader_query(Member, fun rabbit_fifo:overview/1);
+					ra:leader_query(Member, {rabbit_fifo, overview, []});
 			_ ->
 				[{_, R}, {_, U}, {_, C}] = rabbit_amqqueue:info(Q, [messages_ready, messages_unacknowledged, consumers]),
 				Leader = node(amqqueue:get_pid(Q))

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -46,15 +47,25 @@ func (r *Registry) Add(t config.Topology) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range t.Exchanges {
-		if err := merge(r.exchanges, "exchange", e.Name, e, config.Exchange{Name: e.Name}, exchangeBindings); err != nil {
+		if err := merge(r.exchanges, e.Name, e, friend.Of[config.Config]().MergeExchange); err != nil {
 			return err
 		}
 	}
 	for _, q := range t.Queues {
-		if err := merge(r.queues, "queue", q.Name, q, config.Queue{Name: q.Name}, queueBindings); err != nil {
+		if err := merge(r.queues, q.Name, q, friend.Of[config.Config]().MergeQueue); err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+func merge[T any](known map[string]T, name string, entry T, unite func(earlier, later T) (T, error)) (err error) {
+	if earlier, ok := known[name]; ok {
+		if entry, err = unite(earlier, entry); err != nil {
+			return err
+		}
+	}
+	known[name] = entry
 	return nil
 }
 
