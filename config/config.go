@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"time"
@@ -62,7 +63,7 @@ func Default() *Config {
 		Password:                  "guest",
 		VirtualHost:               "/",
 		AuthMechanism:             AuthPlain,
-		ConnectionName:            programName(),
+		ConnectionName:            filepath.Base(cmp.Or(os.Args...)),
 		RequestedHeartbeat:        10 * time.Second,
 		RequestedChannelMax:       2047,
 		ConnectionTimeout:         10 * time.Second,
@@ -103,13 +104,6 @@ func Default() *Config {
 			Breaker:                Breaker{Window: 20, ProbeInterval: time.Second},
 		},
 	}
-}
-
-func programName() string {
-	if len(os.Args) == 0 {
-		return "springhare"
-	}
-	return filepath.Base(os.Args[0])
 }
 
 // ShuffleMode is the order in which addresses are tried.

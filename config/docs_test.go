@@ -75,15 +75,15 @@ func TestManualListsEveryKeyWithItsDefault(t *testing.T) {
 	}
 }
 
-func TestManualStatesTheFateOfEveryOtherKey(t *testing.T) {
+func TestManualStatesTheEffectOfEveryOtherKey(t *testing.T) {
 	sections := manual(t)
 	mentions := func(heading, name string) bool {
 		return slices.ContainsFunc(codeSpan.FindAllStringSubmatch(sections[heading], -1), func(span []string) bool {
 			return regexp.MustCompile(`(^|\.)` + strings.ReplaceAll(regexp.QuoteMeta(span[1]), `\*`, ".+") + `$`).MatchString(name)
 		})
 	}
-	for _, f := range slices.Concat(rootSchema.fates, namedSchema.fates, bindingSchema.fates) {
-		assert.True(t, f.idle == "" || mentions("Keys without effect", f.name), f.name)
+	for _, f := range slices.Concat(rootSchema.specs, namedSchema.specs, bindingSchema.specs) {
+		assert.True(t, f.noEffect == "" || mentions("Keys without effect", f.name), f.name)
 		assert.True(t, f.successor == "" || mentions("Keys with a successor", f.name), f.name)
 	}
 }

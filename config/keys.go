@@ -11,7 +11,7 @@ import (
 )
 
 // key ties the name of a setting to a field of T. The tables of this file, with
-// those of fates.go, drive reading, validation, printing and spelling advice.
+// those of schema.go, drive reading, validation, printing and spelling advice.
 type key[T any] struct {
 	name   string
 	shape  shape
@@ -32,19 +32,9 @@ func define[T, V any](name string, k kind[V], field func(*T) *V) key[T] {
 			}
 			return err
 		},
-		check: func(t *T) error {
-			if k.check == nil {
-				return nil
-			}
-			return k.check(*field(t))
-		},
-		show: func(t *T) any {
-			if k.show == nil {
-				return *field(t)
-			}
-			return k.show(*field(t))
-		},
-		copy: func(dst, src *T) { *field(dst) = *field(src) },
+		check: func(t *T) error { return k.check(*field(t)) },
+		show:  func(t *T) any { return k.show(*field(t)) },
+		copy:  func(dst, src *T) { *field(dst) = *field(src) },
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -37,7 +38,7 @@ type input struct {
 	table map[string]any
 }
 
-// kind says how values of one type are read, checked and printed. Only read is required.
+// kind says how values of one type are read, checked and printed.
 type kind[V any] struct {
 	shape  shape
 	secret bool
@@ -47,11 +48,13 @@ type kind[V any] struct {
 }
 
 func parsed[V any](parse func(string) (V, error)) kind[V] {
-	return kind[V]{read: func(in input) (V, error) { return parse(in.text) }}
+	read := func(in input) (V, error) { return parse(in.text) }
+	return kind[V]{read: read, check: func(V) error { return nil }, show: func(v V) any { return v }}
 }
 
 func (k kind[V]) checked(check func(V) error) kind[V] { k.check = check; return k }
 func (k kind[V]) shown(show func(V) any) kind[V]      { k.show = show; return k }
+func (k kind[V]) asTyped() kind[V]                    { k.shape = verbatim; return k }
 func (k kind[V]) masked() kind[V]                     { k.secret = true; return k }
 
 var (
@@ -60,7 +63,7 @@ var (
 	inverse = parsed(func(s string) (bool, error) { b, err := value.Bool(s); return !b, err }).
 		shown(func(b bool) any { return !b })
 
-	text      = kind[string]{shape: verbatim, read: func(in input) (string, error) { return in.text, nil }}
+	text      = trimmed.asTyped()
 	trimmed   = parsed(func(s string) (string, error) { return s, nil })
 	shortText = text.checked(checkShort)
 	nameText  = text.checked(func(s string) error {
@@ -69,7 +72,7 @@ var (
 		}
 		return checkShort(s)
 	})
-	secret = kind[Secret]{shape: verbatim, secret: true, read: func(in input) (Secret, error) { return Secret(in.text), nil }}
+	secret = parsed(func(s string) (Secret, error) { return Secret(s), nil }).asTyped().masked()
 
 	anyDuration      = duration(time.Millisecond, math.MinInt64, math.MaxInt64)
 	optionalDuration = duration(time.Millisecond, 0, math.MaxInt64)
@@ -79,12 +82,7 @@ var (
 		shape: table,
 		read:  func(in input) (map[string]any, error) { return in.table, nil },
 		check: checkArguments,
-		show: func(m map[string]any) any {
-			if m == nil {
-				return map[string]any{}
-			}
-			return cloneTable(m)
-		},
+		show:  func(m map[string]any) any { return cloneValue(m) },
 	}
 )
 
@@ -104,11 +102,11 @@ func duration(bare, lo, hi time.Duration) kind[time.Duration] {
 		shown(func(d time.Duration) any { return d.String() })
 }
 
-func between[N ~int | ~int64](n, lo, hi N) error {
+func between[N ~int | ~int64 | float64](n, lo, hi N) error {
 	switch {
-	case n < lo && lo == 1:
+	case n <= 0 && lo == 1:
 		return fmt.Errorf("must be positive, not %v", n)
-	case n < lo:
+	case cmp.Less(n, lo): // as NaN is
 		return fmt.Errorf("must be at least %v, not %v", lo, n)
 	case n > hi:
 		return fmt.Errorf("must be at most %v, not %v", hi, n)
@@ -141,18 +139,11 @@ func countOr(keyword string, special, hi int) kind[int] {
 
 // enum ignores case and punctuation. An empty value among values makes the key optional.
 func enum[E ~string](values ...E) kind[E] {
-	var names []string
-	for _, v := range values {
-		if v != "" {
-			names = append(names, string(v))
-		}
-	}
+	names := slices.DeleteFunc(each(values, func(e E) string { return string(e) }), func(name string) bool { return name == "" })
 	errChoice := fmt.Errorf("must be one of %s", strings.Join(names, ", "))
 	return parsed(func(s string) (E, error) {
-		for _, name := range names {
-			if property.Fold(name) == property.Fold(s) {
-				return E(name), nil
-			}
+		if i := slices.IndexFunc(names, func(name string) bool { return property.Fold(name) == property.Fold(s) }); i >= 0 {
+			return E(names[i]), nil
 		}
 		return "", errChoice
 	}).checked(func(e E) error {
@@ -185,23 +176,12 @@ func listOf[V any](item kind[V]) kind[[]V] {
 			}
 			return nil
 		},
-		show: func(values []V) any {
-			items := make([]string, len(values))
-			for i, v := range values {
-				items[i] = fmt.Sprint(v)
-			}
-			return items
-		},
+		show: func(values []V) any { return each(values, func(v V) string { return fmt.Sprint(v) }) },
 	}
 }
 
 func number(parse func(string) (float64, error), lo float64) kind[float64] {
-	return parsed(parse).checked(func(f float64) error {
-		if f < lo || math.IsNaN(f) || math.IsInf(f, 0) {
-			return fmt.Errorf("must be at least %v, not %v", lo, f)
-		}
-		return nil
-	})
+	return parsed(parse).checked(func(f float64) error { return between(f, lo, math.MaxFloat64) })
 }
 
 var rate = number(value.Rate, 0).shown(func(f float64) any { return strconv.FormatFloat(f, 'f', -1, 64) + "/s" })
@@ -215,43 +195,40 @@ func checkShort(s string) error {
 
 func checkArguments(args map[string]any) error {
 	for name, v := range args {
+		nested, _ := v.(map[string]any)
 		if err := checkShort(name); err != nil {
 			return fmt.Errorf("a name %w", err)
-		}
-		if nested, ok := v.(map[string]any); ok {
-			if err := checkArguments(nested); err != nil {
-				return err
-			}
+		} else if err := checkArguments(nested); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func cloneTable(m map[string]any) map[string]any {
-	if m == nil {
-		return nil
-	}
-	clone := make(map[string]any, len(m))
-	for name, v := range m {
-		clone[name] = cloneValue(v)
-	}
-	return clone
-}
-
+// cloneValue copies a value of an arguments table, with everything in it.
 func cloneValue(v any) any {
 	switch v := v.(type) {
 	case map[string]any:
-		return cloneTable(v)
-	case []any:
-		clone := make([]any, len(v))
-		for i := range v {
-			clone[i] = cloneValue(v[i])
+		clone := make(map[string]any, len(v))
+		for name, member := range v {
+			clone[name] = cloneValue(member)
 		}
 		return clone
+	case []any:
+		return each(v, cloneValue)
 	case []byte:
 		return slices.Clone(v)
 	case []string:
 		return slices.Clone(v)
 	}
 	return v
+}
+
+// each returns what f makes of each item.
+func each[T, R any](items []T, f func(T) R) []R {
+	results := make([]R, len(items))
+	for i, item := range items {
+		results[i] = f(item)
+	}
+	return results
 }

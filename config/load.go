@@ -7,9 +7,12 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/spf13/viper"
+
 	"github.com/springhare/springhare/config/internal/discover"
 	"github.com/springhare/springhare/config/internal/files"
 	"github.com/springhare/springhare/config/internal/property"
+	"github.com/springhare/springhare/config/internal/store"
 	"github.com/springhare/springhare/config/internal/value"
 )
 
@@ -21,6 +24,7 @@ type options struct {
 	files    []string
 	profiles []string
 	prefix   string
+	viper    *viper.Viper
 }
 
 // File loads the file at path, which must exist, and its profile files, in
@@ -57,19 +61,20 @@ func Load(opts ...Option) (*Config, error) {
 	if o.roots.Dir != "" && !o.roots.Disk(".").IsDir() {
 		return nil, fmt.Errorf("%q is not a directory: %w", o.roots.Dir, fs.ErrNotExist)
 	}
-	found, err := discover.Load(discover.Request{Roots: &o.roots, Files: o.files, Profiles: o.profiles})
+	o.prefix = cmp.Or(o.prefix, defaultPrefix)
+	found, err := discover.Load(discover.Request{Roots: &o.roots, Files: o.files, Given: viperDocument(o.viper, o.prefix), Profiles: o.profiles})
 	if err != nil {
 		return nil, err
 	}
-	if o.roots.Packaged != nil && len(found.Files) == 0 {
+	if o.roots.Packaged != nil && o.viper == nil && len(found.Files) == 0 {
 		return nil, errors.New("config.FS has no application.yml, .yaml or .properties at its root or in config/; use fs.Sub or config.File")
 	}
 	c := Default()
 	c.loaded = &loaded{
-		prefix:   cmp.Or(o.prefix, defaultPrefix),
+		prefix:   o.prefix,
 		store:    found.Store,
 		roots:    &o.roots,
-		origins:  map[string]remark{},
+		origins:  map[string]*property.Property{},
 		byName:   map[string]*namedListener{},
 		files:    found.Files,
 		profiles: found.Profiles,
@@ -82,4 +87,74 @@ func Load(opts ...Option) (*Config, error) {
 	}
 	c.loaded.notices = inOrder(c.loaded.notices)
 	return c, nil
+}
+
+const defaultPrefix = "spring.rabbitmq"
+
+// loaded is what a Config remembers of its sources. It does not change after Load.
+type loaded struct {
+	prefix string
+	// Raw values sit behind a second pointer, where fmt does not follow.
+	store    *store.Store
+	roots    *files.Roots
+	origins  map[string]*property.Property // where and how each key below the prefix was written
+	files    []string
+	profiles []string
+	unused   []*Setting
+	named    []*namedListener
+	byName   map[string]*namedListener
+	notices  []diagnostic
+}
+
+// state gives a Config that was built in code a state without files.
+func (c *Config) state() *loaded {
+	if c.loaded == nil {
+		return &loaded{prefix: defaultPrefix, roots: &files.Roots{}}
+	}
+	return c.loaded
+}
+
+func (c *Config) values() *store.Store {
+	if c.loaded == nil {
+		return store.New()
+	}
+	return c.loaded.store.View()
+}
+
+// locate gives a fault the place of its key or, failing that, of the list item around it.
+func (l *loaded) locate(f fault) diagnostic {
+	if p := l.origins[f.key]; p != nil {
+		return p.Diagnose(f.err)
+	}
+	return diagnostic{Origin: l.origin(f.key[:strings.LastIndex(f.key, "]")+1]), Key: l.prefix + "." + f.key, Err: f.err}
+}
+
+func (l *loaded) origin(key string) property.Origin {
+	if p := l.origins[key]; p != nil {
+		return p.Origin
+	}
+	return property.Origin{}
+}
+
+// Resolve expands the ${name} and ${name:default} placeholders of text from the
+// environment and the loaded files. One that has no value is an error.
+func (c *Config) Resolve(text string) (string, error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
+	return c.values().Expand(text)
+}
+
+// Bind fills target, a pointer, from the application's own settings at or below
+// key, such as app.billing. They come from the same files, profiles and
+// environment as the rest, with placeholders expanded.
+//
+// A field matches any relaxed spelling of its name or of its mapstructure tag,
+// and keeps its value if nothing sets it. Maps keep the case of their keys.
+func (c *Config) Bind(key string, target any) error {
+	var prefix property.Path
+	if key != "" {
+		prefix = property.ParsePath(key)
+	}
+	return c.values().Decode(prefix, target)
 }

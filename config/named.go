@@ -58,7 +58,9 @@ func (c *Config) listenerFor(name string, inCode []func(*Listener)) (Listener, f
 }
 
 func (l Listener) clone() Listener {
-	l.ConsumerArguments = cloneTable(l.ConsumerArguments)
+	if l.ConsumerArguments != nil {
+		l.ConsumerArguments = cloneValue(l.ConsumerArguments).(map[string]any)
+	}
 	l.Retry.Delays = slices.Clone(l.Retry.Delays)
 	return l
 }
@@ -67,23 +69,19 @@ func (l Listener) clone() Listener {
 // names, because its settings would apply to nothing.
 func (internals) CheckListeners(c *Config, names []string) error {
 	const maxAdvised = 20 // each piece of advice looks at every name
-	known := make(map[string]bool, len(names))
-	for _, name := range names {
-		known[name] = true
-	}
-	state := c.state()
-	var remarks []remark
+	state, names := c.state(), slices.Sorted(slices.Values(names))
+	var diagnostics []diagnostic
 	for _, entry := range state.named {
-		if known[entry.name] {
+		if _, known := slices.BinarySearch(names, entry.name); known {
 			continue
 		}
 		err := fmt.Errorf("no listener is named %q", entry.name)
-		if len(remarks) < maxAdvised {
-			if nearest, ok := spelling.Nearest(entry.name, slices.Values(names), 2+len(entry.name)/4); ok {
+		if len(diagnostics) < maxAdvised {
+			if nearest, ok := spelling.Nearest(entry.name, names, 2+len(entry.name)/4); ok {
 				err = fmt.Errorf("%w; did you mean %q?", err, nearest)
 			}
 		}
-		remarks = append(remarks, state.locate(fault{entry.section + "name", err}))
+		diagnostics = append(diagnostics, state.locate(fault{entry.section + "name", err}))
 	}
-	return refusal(remarks)
+	return refusal(diagnostics)
 }

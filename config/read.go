@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/springhare/springhare/config/internal/property"
@@ -13,17 +15,17 @@ import (
 type reader struct {
 	*loaded
 	path       property.Path // of the prefix
-	refusals   []remark
+	refusals   []diagnostic
 	refused    map[string]bool // by key below the prefix
 	referenced map[string]bool // the folded names in placeholders, once needed
 }
 
-func (r *reader) refusef(p property.Property, format string, args ...any) {
-	r.refusals = append(r.refusals, p.Remark(fmt.Errorf(format, args...)))
+func (r *reader) refusef(p *property.Property, format string, args ...any) {
+	r.refusals = append(r.refusals, p.Diagnose(fmt.Errorf(format, args...)))
 }
 
-func (r *reader) notef(p property.Property, format string, args ...any) {
-	r.notices = append(r.notices, p.Remark(fmt.Errorf(format, args...)))
+func (r *reader) notef(p *property.Property, format string, args ...any) {
+	r.notices = append(r.notices, p.Diagnose(fmt.Errorf(format, args...)))
 }
 
 // note is a notice about a key that has been read.
@@ -31,14 +33,11 @@ func (r *reader) note(key, message string) {
 	r.notices = append(r.notices, r.locate(fault{key, errors.New(message)}))
 }
 
-func (r *reader) isSet(key string) bool {
-	_, ok := r.origins[key]
-	return ok
-}
+func (r *reader) isSet(key string) bool { return r.origins[key] != nil }
 
 func (r *reader) read(c *Config) {
 	root := r.gather(rootSchema, "", r.store.Below(r.path))
-	r.judgeStrays(root)
+	r.checkOutsidePrefix(root)
 	root.readConnection(c)
 	root.readTLS(c)
 	root.readTemplate(c)
@@ -68,12 +67,11 @@ func (s section) readListeners(c *Config) {
 	s.ignore("listener."+other+".", "listener.type is "+inUse)
 	s.readListener(c.listenerSection(), &c.Listener)
 
-	for _, entry := range readEntries(s, "listener.named", namedSchema, func(s section, n *namedListener) {
+	entries := readEntries(s, "listener.named", namedSchema, func(s section, n *namedListener) {
 		readKeys(s, "", []key[namedListener]{namedKey}, n)
 		n.section, n.keys = s.name, s.readListener("", &n.values)
-	}) {
-		s.named = append(s.named, &entry)
-	}
+	})
+	s.named = each(entries, func(n namedListener) *namedListener { return &n })
 }
 
 func (s section) readListener(prefix string, l *Listener) []key[Listener] {
@@ -102,7 +100,7 @@ func (s section) readBindings() []Binding {
 
 func (r *reader) validate(c *Config) {
 	f := c.faults()
-	if !r.refusedBelow("ssl.") {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(r.refused)), func(key string) bool { return strings.HasPrefix(key, "ssl.") }) {
 		c.buildTLS(&f)
 	}
 	var shared faults
@@ -125,13 +123,4 @@ func (r *reader) validate(c *Config) {
 			r.refusals = append(r.refusals, r.locate(fault))
 		}
 	}
-}
-
-func (r *reader) refusedBelow(prefix string) bool {
-	for key := range r.refused {
-		if strings.HasPrefix(key, prefix) {
-			return true
-		}
-	}
-	return false
 }

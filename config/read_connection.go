@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"regexp"
@@ -20,14 +21,14 @@ func (s section) readConnection(c *Config) {
 		first = addresses[0]
 	}
 	s.applyFirst(first, c)
-	s.adoptApplicationName()
+	s.useApplicationName()
 	readKeys(s, "", connectionKeys, c)
 	if strings.TrimSpace(c.VirtualHost) == "" {
 		c.VirtualHost = "/"
 	}
-	s.noteStrayCharacters("username", c.Username)
-	s.noteStrayCharacters("password", string(c.Password))
-	s.noteStrayCharacters("virtual-host", c.VirtualHost)
+	s.noteSurroundings("username", c.Username)
+	s.noteSurroundings("password", string(c.Password))
+	s.noteSurroundings("virtual-host", c.VirtualHost)
 	s.decideTLS(first.Scheme, c)
 
 	if len(addresses) == 0 {
@@ -53,13 +54,23 @@ func (s section) readAddresses() []value.Address {
 	var addresses []value.Address
 	for i, text := range in.items {
 		a, err := value.ParseAddress(text)
+		if i+1 < len(in.items) && len(w.cursors[len(w.cursors)-1].Rest) == 0 && splitsLogin(text, in.items[i+1]) {
+			err = errors.New("seems to end at a comma inside its login; write that comma as %2C")
+		}
 		if err != nil {
-			s.refuse("addresses", w.strongest().Remark(fmt.Errorf("address %d %w", i+1, err)))
+			s.refuse("addresses", w.strongest().Diagnose(fmt.Errorf("address %d %w", i+1, err)))
 			return []value.Address{{Host: "localhost"}} // stands in while other problems are sought
 		}
 		addresses = append(addresses, a)
 	}
 	return addresses
+}
+
+// splitsLogin reports whether next holds the end of a login that began before the comma: an @
+// with no scheme before it, where the address has no login or what precedes the @ is not a whole one.
+func splitsLogin(address, next string) bool {
+	login, _, ok := strings.Cut(next, "@")
+	return ok && !strings.Contains(login, "://") && (!strings.Contains(address, "@") || !strings.Contains(login, ":"))
 }
 
 // applyFirst lets the login and vhost of the first address take the place of their keys.
@@ -97,27 +108,27 @@ func (s section) setEndpoints(addresses []value.Address, c *Config) {
 	}
 }
 
-// adopt treats a key from outside the prefix as the value of one inside.
-func (s section) adopt(name string, p property.Property) {
+// setFrom treats a key from outside the prefix as the value of one inside.
+func (s section) setFrom(name string, p *property.Property) {
 	f := rootSchema.byWords[property.Fold(name)]
-	s.written[name] = &written{fate: f, as: f, cursors: []store.Cursor{{Property: p}}}
+	s.written[name] = &written{spec: f, as: f, cursors: []store.Cursor{{Property: p}}}
 }
 
-// adoptApplicationName names the connections, unless the name is of no use: it is only a label.
-func (s section) adoptApplicationName() {
-	p, ok := s.store.Get("spring.application.name")
-	if !ok || s.written["connection-name"] != nil {
+// useApplicationName names the connections, unless the name is of no use: it is only a label.
+func (s section) useApplicationName() {
+	p := s.store.Get("spring.application.name")
+	if p == nil || s.written["connection-name"] != nil {
 		return
 	}
 	if name, err := s.store.Text(p); err == nil && checkShort(name) == nil {
-		s.adopt("connection-name", p)
+		s.setFrom("connection-name", p)
 	}
 }
 
-var strayCharacters = regexp.MustCompile(`^[\s\p{Z}]|[\s\p{Z}]$|^".*"$|^'.*'$|\s#`)
+var surroundings = regexp.MustCompile(`^[\s\p{Z}]|[\s\p{Z}]$|^".*"$|^'.*'$|\s#`)
 
-func (s section) noteStrayCharacters(key, text string) {
-	if strayCharacters.MatchString(text) {
+func (s section) noteSurroundings(key, text string) {
+	if surroundings.MatchString(text) {
 		s.note(key, "is used as typed, with the spaces, quotes or comment around it")
 	}
 }

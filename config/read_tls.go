@@ -15,7 +15,7 @@ func (s section) decideTLS(scheme string, c *Config) {
 	for _, key := range []string{"ssl.ca-certificate", "ssl.certificate"} {
 		if w := s.written[key]; w != nil && !s.isSet("ssl.enabled") {
 			if in, err := s.input(w); err != nil || in.text != "" {
-				c.SSL.Enabled, s.origins["ssl.enabled"] = true, w.strongest().Remark(nil)
+				c.SSL.Enabled, s.origins["ssl.enabled"] = true, w.strongest()
 			}
 		}
 	}
@@ -45,13 +45,6 @@ func (s section) readTLS(c *Config) {
 		}
 	}
 	readKeys(s, "ssl.", tlsFileKeys, &c.SSL)
-
-	switch {
-	case c.SSL.SkipCertificateValidation:
-		s.note("ssl.validate-server-certificate", "is false, so anyone can pose as the broker")
-	case c.SSL.SkipHostnameVerification:
-		s.note("ssl.verify-hostname", "is false, so any holder of a trusted certificate can pose as the broker")
-	}
 	if slices.Contains([]string{"SSL", "TLSv1", "TLSv1.1"}, c.SSL.Algorithm) {
 		s.note("ssl.algorithm", "has no effect: TLS 1.2 is the oldest version that is used")
 	}
@@ -59,34 +52,34 @@ func (s section) readTLS(c *Config) {
 
 // bundleSchemas hold the keys of a spring.ssl.bundle entry, by its format. Their successors are under ssl.
 var bundleSchemas = map[string]*schema{
-	"pem": newSchema(bundleFates, []fate{
+	"pem": newSchema(bundleSpecs, []keySpec{
 		{name: "keystore.certificate", successor: "certificate"},
 		{name: "keystore.private-key", successor: "private-key"},
 		{name: "keystore.private-key-password", successor: "private-key-password"},
 		{name: "keystore.verify-keys"}, // They always are.
 		{name: "truststore.certificate", successor: "ca-certificate"},
-		{name: "truststore.private-key", idle: "a trust store needs no key"},
-		{name: "truststore.private-key-password", idle: "a trust store needs no key"},
+		{name: "truststore.private-key", noEffect: "a trust store needs no key"},
+		{name: "truststore.private-key-password", noEffect: "a trust store needs no key"},
 	}),
-	"jks": newSchema(bundleFates, []fate{
+	"jks": newSchema(bundleSpecs, []keySpec{
 		{name: "keystore.location", successor: "key-store"},
 		{name: "keystore.password", successor: "key-store-password"},
-		{name: "keystore.provider", idle: "it names a Java provider"},
+		{name: "keystore.provider", noEffect: "it names a Java provider"},
 		{name: "truststore.location", successor: "trust-store"},
 		{name: "truststore.password", successor: "trust-store-password"},
-		{name: "truststore.provider", idle: "it names a Java provider"},
+		{name: "truststore.provider", noEffect: "it names a Java provider"},
 	}),
 }
 
-var bundleFates = []fate{
+var bundleSpecs = []keySpec{
 	{name: "protocol"},
 	{name: "options.enabled-protocols"},
-	{name: "options.ciphers", idle: "Go chooses among its secure cipher suites; ssl.algorithm: TLSv1.3 is the strictest"},
-	{name: "keystore.type", idle: whyStoreType},
-	{name: "truststore.type", idle: whyStoreType},
-	{name: "key.alias", idle: "the key store must hold one private key"},
-	{name: "key.password", idle: "the key is opened with the password of its store"},
-	{name: "reload-on-update", idle: "certificates are read whenever Config.TLS is called"},
+	{name: "options.ciphers", noEffect: "Go chooses among its secure cipher suites; ssl.algorithm: TLSv1.3 is the strictest"},
+	{name: "keystore.type", noEffect: whyStoreType},
+	{name: "truststore.type", noEffect: whyStoreType},
+	{name: "key.alias", noEffect: "the key store must hold one private key"},
+	{name: "key.password", noEffect: "the key is opened with the password of its store"},
+	{name: "reload-on-update", noEffect: "certificates are read whenever Config.TLS is called"},
 }
 
 // readBundle puts the keys of a bundle in the place of those under ssl.
@@ -99,20 +92,20 @@ func (s section) readBundle(name string, ssl *SSL) (found bool) {
 				continue
 			case f == nil:
 				s.refusef(c.Property, "is not a key of a %s bundle", format)
-			case f.idle != "":
-				s.notef(c.Property, "has no effect: %s", f.idle)
+			case f.noEffect != "":
+				s.notef(c.Property, "has no effect: %s", f.noEffect)
 			case f.successor != "":
-				s.adopt("ssl."+f.successor, c.Property)
+				s.setFrom("ssl."+f.successor, c.Property)
 			}
 			found = true
 		}
 		for _, key := range []string{".protocol", ".options.enabled-protocols"} {
-			protocols, err := s.store.List(bundle + key)
+			protocols, err := s.store.Items(s.store.List(bundle + key))
 			if err != nil {
 				s.refuse("ssl.bundle", err)
 			}
 			if len(protocols) == 1 && protocols[0].Text == tls13 {
-				ssl.Algorithm, s.origins["ssl.algorithm"] = tls13, protocols[0].From.Remark(nil)
+				ssl.Algorithm, s.origins["ssl.algorithm"] = tls13, protocols[0].From
 			}
 		}
 	}

@@ -72,7 +72,25 @@ func TestRefusals(t *testing.T) {
 		{props("password=ENC(hush)"), "encrypted"},
 		{props("password：hush"), "not set off from its value"},
 		{props("addresses=u:hush@h:x"), "address 1 needs a port"},
-		{props("addresses=u:hush,x@h"), "address 1 needs a port"},
+		{props("addresses=u:hush,x@h"), "write that comma as %2C"},
+		{props("addresses=amqp://odd:1234,hush@h"), "address 1 seems to end at a comma"},
+		{props("addresses=odd:1234,mid,hush@h"), "address 2 seems to end at a comma"},
+		{props("addresses=u:p@ss,hush@h"), "comma inside its login"},
+		{props("addresses=u:hush,a,b@h"), "a comma in a login is written %2C"},
+		{yml("spring.rabbitmq:\n  username: u\n    password:hush"), "application.yml:2: spring.rabbitmq.username: has run together"},
+		{yml("spring.rabbitmq:\n  username:\n    password:hush"), "username: has run together"},
+		{yml("spring.rabbitmq:\n  password: hush\n    virtual-host:v"), "password: has run together"},
+		{props(`virtual-host=v\`, "password=hush"), "virtual-host: has run together"},
+		{props("template.exchange=e password=hush"), "exchange: has run together"},
+		{props("ssl.key-store-passwordhush"), "key-store-password: is not set off"},
+		{yml("spring.profiles.active: a\n  password:hush"), `"a " is not a profile name`},
+		{yml("spring.config.import: HTTPS://u:hush@h"), "HTTPS: imports are not supported"},
+		{yml("spring.config.import: optional:a.yml, ${UNSET}.yml"), "${UNSET} has no value"},
+		{props("ssl.enabled=true", "ssl.key-store=MIIhush/x+y=="), "ssl.key-store: names no readable file"},
+		{yml("shop.rabbitmq.addresses: a\nspring.rabbitmq.listener.simple.prefetch: 1"), "shop.rabbitmq.addresses: is not under"},
+		{yml("shop.rabbitmq.host: a\nspring.rabbitmq.addresses: ${UNSET:}"), "shop.rabbitmq.host: is not under"},
+		{props("listener.simplle.prefetch=1"), "did you mean listener.simple.prefetch?"},
+		{props("listener.simple.max-prefetch=1"), "is not a key; did you mean"},
 		{props("host=amqp://u:hush@h"), "go in addresses"},
 		{props("port=${DB_PASSWORD}").with("$DB_PASSWORD", "hush"), "must be a number"},
 		{rabbit("password: {hush}"), "takes one value"},
@@ -110,10 +128,14 @@ func TestApplicationKeysPass(t *testing.T) {
 		"exchange", "routingkey", "routing-key", "queue", "queue.name", "queues[0].name", "exchange.type", "enabled", "dlq.enabled", "sms.enabled",
 		"first.host", "b.host", "mq.username", "host2", "order.routing-key", "direct.exchange", "listener.enabled", "listener.order.queue.name",
 		"template.exchange.name", "template.routing-key-dlq", "management.port", "second.listener.simple.prefetch", "topic", "名前",
+		"listener.mysimple.prefetch", "listener.simple2.concurrency", "listener.simple-eu.max-concurrency", "template2.mandatory",
 	} {
 		t.Run(key, func(t *testing.T) { assert.Equal(t, config.Default().Settings(), props(key+"=x").load(t).Settings()) })
 	}
 	assert.Equal(t, []string{"localhost:5672"}, yml("rabbitmq: {queue: q, exchange: e}").load(t).Addresses)
+	for _, blank := range []string{`""`, "~", `"${UNSET:}"`} {
+		assert.Equal(t, []string{"localhost:5672"}, yml("shop.rabbitmq.addresses: "+blank).load(t).Addresses)
+	}
 }
 
 func TestValidateNamesTheKeyOfAValueFromCode(t *testing.T) {

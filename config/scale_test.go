@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -27,6 +28,7 @@ func BenchmarkLoad(b *testing.B) {
 					fmt.Fprintf(&text, shape.each, i)
 				}
 				tree{shape.file: text.String()}.enter(b)
+				b.ReportAllocs()
 				for b.Loop() {
 					_, err := config.Load()
 					require.NoError(b, err)
@@ -34,6 +36,20 @@ func BenchmarkLoad(b *testing.B) {
 			})
 		}
 	}
+}
+
+func TestDeepKeysTakeLittleMemory(t *testing.T) {
+	var text strings.Builder
+	for i := range 2000 {
+		fmt.Fprintf(&text, "k%d%s=v\n", i, strings.Repeat(".a", 60))
+	}
+	tree{"application.properties": text.String()}.enter(t)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := config.Load()
+	runtime.ReadMemStats(&after)
+	require.NoError(t, err)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(150*text.Len()))
 }
 
 // FuzzLoad checks that any file is either refused in printable lines, or gives a valid Config.

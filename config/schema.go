@@ -1,47 +1,176 @@
 package config
 
 import (
+	"errors"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/springhare/springhare/config/internal/property"
+	"github.com/springhare/springhare/config/internal/value"
+)
+
+// keySpec describes a key that may be written. It sets a field unless it has a successor or no effect.
+type keySpec struct {
+	name   string
+	shape  shape
+	secret bool
+
+	successor string
+	convert   func(string) (string, error) // to the successor's value, if that differs
+	// age ranks the names of one setting: a name that Boot has retired is older than its successor.
+	age int
+
+	noEffect string                   // the reason
+	display  func(input) (any, error) // of a key without effect
+}
+
+func specsOf[T any](section string, keys ...key[T]) []keySpec {
+	return each(keys, func(k key[T]) keySpec { return keySpec{name: section + k.name, shape: k.shape, secret: k.secret} })
+}
+
+func noEffect[V any](name string, k kind[V], why string) keySpec {
+	return keySpec{name: name, shape: k.shape, secret: k.secret, noEffect: why, display: func(in input) (any, error) {
+		v, err := k.read(in)
+		return k.show(v), err
+	}}
+}
+
+const (
+	whyCache       = "Springhare manages its own channels and connections"
+	whyRetry       = "a send is retried until template.send-timeout ends"
+	whyObservation = "tracing and metrics come from the package framework/observe"
+	whyStream      = "Springhare does not speak the stream protocol"
+	whyStoreType   = "the format is read from the store itself"
+	whyManager     = "it names a Java key or trust manager"
+)
+
+var count = parsed(value.Int[int])
+
+var unusedSpecs = []keySpec{
+	noEffect("cache.channel.size", count, whyCache),
+	noEffect("cache.channel.checkout-timeout", anyDuration, whyCache),
+	noEffect("cache.connection.mode", enum("channel", "connection"), whyCache),
+	noEffect("cache.connection.size", count, whyCache),
+	noEffect("ssl.key-store-type", trimmed, whyStoreType),
+	noEffect("ssl.trust-store-type", trimmed, whyStoreType),
+	noEffect("ssl.key-store-algorithm", trimmed, whyManager),
+	noEffect("ssl.trust-store-algorithm", trimmed, whyManager),
+	noEffect("template.retry.enabled", flag, whyRetry),
+	noEffect("template.retry.max-attempts", count, whyRetry),
+	noEffect("template.retry.initial-interval", anyDuration, whyRetry),
+	noEffect("template.retry.multiplier", parsed(value.Float), whyRetry),
+	noEffect("template.retry.max-interval", anyDuration, whyRetry),
+	noEffect("template.observation-enabled", flag, whyObservation),
+	noEffect("template.allowed-list-patterns", listOf(trimmed), "Java objects are never deserialised"),
+	noEffect("stream.host", trimmed, whyStream),
+	noEffect("stream.port", count, whyStream),
+	noEffect("stream.username", text, whyStream),
+	noEffect("stream.password", secret, whyStream),
+	noEffect("stream.virtual-host", text, whyStream),
+	noEffect("stream.name", text, whyStream),
+	noEffect("stream.ssl.enabled", flag, whyStream),
+	noEffect("stream.ssl.bundle", trimmed, whyStream),
+	noEffect("listener.stream.native-listener", flag, whyStream),
+	noEffect("listener.stream.observation-enabled", flag, whyStream),
+	noEffect("listener.stream.auto-startup", flag, whyStream),
+}
+
+var renamedSpecs = []keySpec{
+	{name: "publisher-confirms", successor: "publisher-confirm-type", convert: confirmsToType, age: 1},
+	{name: "template.queue", successor: "template.default-receive-queue", age: 1},
+	{name: "template.retry.max-retries", successor: "template.retry.max-attempts", convert: retriesToAttempts, age: -1},
+	{name: "listener.direct.consumers-per-queue", successor: "listener.direct.concurrency"},
+}
+
+// bootOneKeys stood directly under listener before Boot 2.
+var bootOneKeys = []string{
+	"auto-startup", "acknowledge-mode", "concurrency", "max-concurrency", "prefetch", "transaction-size",
+	"default-requeue-rejected", "idle-event-interval", "retry.enabled", "retry.max-attempts",
+	"retry.initial-interval", "retry.multiplier", "retry.max-interval", "retry.stateless",
+}
+
+func listenerSpecs(section string) []keySpec {
+	return append(specsOf(section, listenerKeys...),
+		keySpec{name: section + "retry.max-retries", successor: section + "retry.max-attempts", convert: retriesToAttempts, age: -1},
+		keySpec{name: section + "transaction-size", successor: section + "batch-size", age: 1},
+		noEffect(section+"retry.stateless", flag, "retry.enabled retries in place, and retry.delays in the broker"),
+		noEffect(section+"force-stop", flag, "a stop always hands back the messages that were not started"),
+		noEffect(section+"consumer-batch-enabled", flag, "a listener made with listener.Batch gets batches"),
+		noEffect(section+"observation-enabled", flag, whyObservation),
+	)
+}
+
+func confirmsToType(text string) (string, error) {
+	on, err := value.Bool(text)
+	if on {
+		return "correlated", nil
+	}
+	return "none", err
+}
+
+func retriesToAttempts(text string) (string, error) {
+	n, err := value.Int[int](text)
+	if err != nil || n < 0 {
+		return "", errors.New("must be a whole number from 0")
+	}
+	return strconv.Itoa(max(n, n+1)), nil
+}
+
+func entryList(name string) []keySpec { return []keySpec{{name: name, shape: entries}} }
+
+func bootOneSpec(name string) keySpec {
+	return keySpec{name: "listener." + name, successor: "listener.simple." + name, age: 2}
+}
+
+var (
+	rootSchema = newSchema(
+		specsOf("", endpointKeys...), specsOf("", addressesKey), specsOf("", connectionKeys...),
+		specsOf("ssl.", tlsKeys...), specsOf("ssl.", tlsFileKeys...), specsOf("template.", templateKeys...),
+		listenerSpecs("listener.simple."), listenerSpecs("listener.direct."),
+		entryList("listener.named"), entryList("topology.exchanges"), entryList("topology.queues"),
+		renamedSpecs, each(bootOneKeys, bootOneSpec), unusedSpecs,
+	)
+	namedSchema    = newSchema(specsOf("", namedKey), listenerSpecs(""), []keySpec{{name: "consumers-per-queue", successor: "concurrency"}})
+	exchangeSchema = newSchema(specsOf("", exchangeKeys...), entryList("bindings"))
+	queueSchema    = newSchema(specsOf("", queueKeys...), entryList("bindings"))
+	bindingSchema  = newSchema(specsOf("", bindingKeys...), []keySpec{{name: "routing-key", successor: "key"}})
 )
 
 // schema is the keys of one mapping: the root, or an entry of a list.
 type schema struct {
-	fates    []*fate
-	words    []string          // the folded names, which have no dots either
-	byPath   map[string]*fate  // by canonical name
-	byWords  map[string]*fate  // by folded name
-	sections map[string]string // canonical to proper name, for each key that has keys below it
+	specs    []*keySpec
+	words    []string            // the folded names, which have no dots either
+	byPath   map[string]*keySpec // by canonical name
+	byWords  map[string]*keySpec // by folded name
+	sections map[string]string   // canonical to proper name, for each key that has keys below it
 
 	sectionWords map[string]bool // every folded segment but the last
-	byLastWord   map[string][]*fate
+	byLastWord   map[string][]*keySpec
 }
 
-func newSchema(groups ...[]fate) *schema {
+func newSchema(groups ...[]keySpec) *schema {
 	s := &schema{
-		byPath: map[string]*fate{}, byWords: map[string]*fate{}, sections: map[string]string{},
-		sectionWords: map[string]bool{}, byLastWord: map[string][]*fate{},
+		byPath: map[string]*keySpec{}, byWords: map[string]*keySpec{}, sections: map[string]string{},
+		sectionWords: map[string]bool{}, byLastWord: map[string][]*keySpec{},
 	}
-	for _, group := range groups {
-		for _, f := range group {
-			path := property.ParsePath(f.name)
-			words := property.Fold(f.name)
-			s.words = append(s.words, words)
-			s.byLastWord[lastWord(f.name)] = append(s.byLastWord[lastWord(f.name)], &f)
-			s.fates = append(s.fates, &f)
-			s.byPath[path.Canonical()], s.byWords[words] = &f, &f
-			for i := 1; i < len(path); i++ {
-				s.sections[path[:i].Canonical()] = path[:i].String()
-				s.sectionWords[property.Fold(path[i-1].Name)] = true
-			}
+	for _, f := range slices.Concat(groups...) {
+		path := property.ParsePath(f.name)
+		words := property.Fold(f.name)
+		s.words = append(s.words, words)
+		s.byLastWord[lastWord(f.name)] = append(s.byLastWord[lastWord(f.name)], &f)
+		s.specs = append(s.specs, &f)
+		s.byPath[path.Canonical()], s.byWords[words] = &f, &f
+		for i := 1; i < len(path); i++ {
+			s.sections[path[:i].Canonical()] = path[:i].String()
+			s.sectionWords[property.Fold(path[i-1].Name)] = true
 		}
 	}
 	return s
 }
 
 // match finds the longest key that path starts with, and its length in segments.
-func (s *schema) match(path property.Path, asWords bool) (*fate, int) {
+func (s *schema) match(path property.Path, asWords bool) (*keySpec, int) {
 	for n := len(path.Head()); n > 0; n-- {
 		name, index := path[:n].Canonical(), s.byPath
 		if asWords {
@@ -55,7 +184,7 @@ func (s *schema) match(path property.Path, asWords bool) (*fate, int) {
 }
 
 // current follows f to the key that has replaced it.
-func (s *schema) current(f *fate) *fate {
+func (s *schema) current(f *keySpec) *keySpec {
 	for f.successor != "" {
 		f = s.byWords[property.Fold(f.successor)]
 	}

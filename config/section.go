@@ -22,43 +22,43 @@ type section struct {
 
 // written is the values of one key, under all its names, weakest first.
 type written struct {
-	fate    *fate // the key
-	as      *fate // the name under which the strongest was written
+	spec    *keySpec // the key
+	as      *keySpec // the name under which the strongest was written
 	cursors []store.Cursor
 }
 
-func (w *written) strongest() property.Property { return w.cursors[len(w.cursors)-1].Matched() }
+func (w *written) strongest() *property.Property { return w.cursors[len(w.cursors)-1].Matched() }
 
-// gather sorts cursors by key, and judges those that belong to none.
+// gather sorts cursors by key, and checks those that belong to none.
 func (r *reader) gather(s *schema, name string, cursors []store.Cursor) section {
 	sec := section{reader: r, name: name, written: map[string]*written{}}
 	for _, c := range cursors {
 		as, n := s.match(c.Rest, c.FromEnv())
 		if as == nil || len(c.Rest) > n && as.shape <= verbatim {
-			r.judgeUnknown(s, c, as, n)
+			r.checkUnknown(s, c, as, n)
 			continue
 		}
 		if c.FromEnv() { // Give the variable the name of its key.
-			c.Path = slices.Concat(r.path, property.ParsePath(name+as.name), c.Rest[n:])
+			c.Property = c.Named(slices.Concat(r.path, property.ParsePath(name+as.name), c.Rest[n:]))
 		}
 		sec.add(s.current(as), as, c.Skip(n))
 	}
 	for _, w := range sec.written {
-		if w.fate.idle != "" {
+		if w.spec.noEffect != "" {
 			sec.keepUnused(w)
 		}
 	}
 	return sec
 }
 
-func (s section) add(f, as *fate, c store.Cursor) {
+func (s section) add(f, as *keySpec, c store.Cursor) {
 	w := s.written[f.name]
 	if w == nil {
-		w = &written{fate: f}
+		w = &written{spec: f}
 		s.written[f.name] = w
-	} else if rival := w.strongest(); w.as != as && rival.Layer == c.Layer {
-		// One source has two names for the setting: the current name wins.
-		if as != f {
+	} else if rival := w.strongest(); w.as != as && (w.as.age != as.age || rival.Layer == c.Layer) {
+		// Of two names for one setting the newer wins in any source, and else the main one within a source.
+		if as.age > w.as.age || as.age == w.as.age && as != f {
 			s.notef(c.Matched(), "has no effect beside %s", rival.Path)
 			return
 		}
@@ -67,13 +67,13 @@ func (s section) add(f, as *fate, c store.Cursor) {
 	w.as, w.cursors = as, append(w.cursors, c)
 }
 
-// keepUnused records an idle key. Its value is read for display alone.
+// keepUnused records a key without effect. Its value is read for display alone.
 func (s section) keepUnused(w *written) {
 	p := w.strongest()
-	s.notef(p, "has no effect: %s", w.fate.idle)
+	s.notef(p, "has no effect: %s", w.spec.noEffect)
 	if in, err := s.input(w); err == nil {
-		if v, err := w.fate.display(in); err == nil {
-			s.unused = append(s.unused, &Setting{Key: s.name + w.fate.name, Value: v, Source: p.Origin.String(), Unused: true})
+		if v, err := w.spec.display(in); err == nil {
+			s.unused = append(s.unused, &Setting{Key: s.name + w.spec.name, Value: v, Source: p.Origin.String(), Unused: true})
 		}
 	}
 }
@@ -81,54 +81,75 @@ func (s section) keepUnused(w *written) {
 // ignore drops the keys that start with prefix, with a notice for each.
 func (s section) ignore(prefix, why string) {
 	for name, w := range s.written {
-		if strings.HasPrefix(name, prefix) && w.fate.idle == "" {
+		if strings.HasPrefix(name, prefix) && w.spec.noEffect == "" {
 			s.notef(w.strongest(), "has no effect: %s", why)
 			delete(s.written, name)
 		}
 	}
 }
 
-// input evaluates the strongest value. Its error is a remark.
+// input evaluates the strongest value. Its error is a diagnostic.
 func (s section) input(w *written) (in input, err error) {
-	switch p := w.strongest(); w.fate.shape {
+	switch p := w.strongest(); w.spec.shape {
 	case table:
 		in.table, err = s.store.Table(w.cursors)
+		if p.Origin.Source == viperSource {
+			s.notef(p, "has its names in lower case, as viper keeps them")
+		}
 	case list:
 		var items []store.Item
 		items, err = s.store.Values(w.cursors)
-		for _, item := range items {
-			in.items = append(in.items, item.Text)
-		}
+		in.items = each(items, func(item store.Item) string { return item.Text })
 	default:
 		if in.text, err = s.store.Text(p); err != nil {
-			err = p.Remark(err)
+			err = p.Diagnose(err)
+		} else if problem := changedText(p, w.spec.shape); problem != nil {
+			err = p.Diagnose(problem)
 		}
-		if w.fate.shape == word {
+		if w.spec.shape == word {
 			in.text = strings.TrimSpace(in.text)
 		}
 		if w.as.convert != nil && in.text != "" && err == nil {
 			typed := in.text
 			if in.text, err = w.as.convert(typed); err != nil {
-				err = p.Remark(fmt.Errorf("%w, not %s", err, quote(p, typed)))
+				err = p.Diagnose(fmt.Errorf("%w, not %s", err, quote(p, typed)))
 			}
 		}
 	}
-	return in, discreet(err, w)
+	return in, hideSecretName(err, w)
+}
+
+var runTogether = regexp.MustCompile(`(?i)\s([\w.-]+)\s*[:=：]|spring\.rabbitmq\.([\w.-]+)=|^(password)[:=：]`)
+
+// changedText refuses a value that is not what its author meant. The error never quotes it.
+func changedText(p *property.Property, s shape) error {
+	if p.Converted && s == verbatim {
+		return errors.New("was not read as text by viper, which turns 0123 into 83; put it in quotes")
+	}
+	if p.Quoted || p.Literal || p.Layer >= store.EnvLayer {
+		return nil
+	}
+	for _, m := range runTogether.FindAllStringSubmatch(p.Text, -1) {
+		if rootSchema.byLastWord[lastWord(m[1]+m[2]+m[3])] != nil {
+			return errors.New("has run together with another key; give each a line of its own and, in YAML, a space after its colon")
+		}
+	}
+	return nil
 }
 
 var likelyName = regexp.MustCompile(`^([A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[a-z-]+(\.[a-z-]+)+)$`)
 
-// discreet withholds the name of a placeholder that may be part of a secret.
-func discreet(err error, w *written) error {
+// hideSecretName withholds the name of a placeholder that may be part of a secret.
+func hideSecretName(err error, w *written) error {
 	unresolved, ok := errors.AsType[*placeholder.Error](err)
-	if !ok || !w.fate.secret {
+	if !ok || !w.spec.secret {
 		return err
 	}
 	p := w.strongest()
 	if strings.TrimSpace(p.Text) == "${"+unresolved.Name+"}" || likelyName.MatchString(unresolved.Name) {
 		return err
 	}
-	return p.Remark(errors.New(`holds a placeholder that has no value or is circular; write a literal ${ as \${`))
+	return p.Diagnose(errors.New(`holds a placeholder that has no value or is circular; write a literal ${ as \${`))
 }
 
 // take returns the value of a key if it has one, and records where it was written.
@@ -140,18 +161,17 @@ func (s section) take(name string) (input, *written) {
 	in, err := s.input(w)
 	if err != nil {
 		s.refuse(name, err)
+	}
+	if err != nil || w.spec.shape == word && in.text == "" {
 		return input{}, nil
 	}
-	if w.fate.shape == word && in.text == "" {
-		return input{}, nil
-	}
-	s.origins[s.name+name] = w.strongest().Remark(nil)
+	s.origins[s.name+name] = w.strongest()
 	return in, w
 }
 
 // refuse keeps validation from reporting the same key again.
 func (s section) refuse(name string, err error) {
-	r, _ := errors.AsType[remark](err)
+	r, _ := errors.AsType[diagnostic](err)
 	s.refusals = append(s.refusals, r)
 	s.refused[s.name+name] = true
 }
@@ -172,7 +192,7 @@ func readKeys[T any](s section, prefix string, keys []key[T], t *T) []key[T] {
 		if !k.secret && k.shape == word {
 			err = fmt.Errorf("%w, not %s%s", err, quote(w.strongest(), in.text), valueHint(k.name, in.text))
 		}
-		s.refuse(prefix+k.name, w.strongest().Remark(err))
+		s.refuse(prefix+k.name, w.strongest().Diagnose(err))
 	}
 	return set
 }
@@ -202,17 +222,16 @@ func readEntries[T any](s section, name string, schema *schema, read func(sectio
 	entries, others := store.Entries(w.cursors)
 	for _, c := range others {
 		if len(c.Rest) > 0 || c.Text != "" {
-			s.refuse(name, c.Matched().Remark(fmt.Errorf(`must be a list, with "- %s: ..." to start each entry`, schema.fates[0].name)))
+			s.refuse(name, c.Matched().Diagnose(fmt.Errorf(`must be a list, with "- %s: ..." to start each entry`, schema.specs[0].name)))
 			break
 		}
 	}
-	var list []T
+	list := slices.Grow([]T(nil), len(entries))
 	for i, entry := range entries {
 		entryName := item(s.name+name, i)
-		s.origins[strings.TrimSuffix(entryName, ".")] = entry[0].Remark(nil)
-		var t T
-		read(s.gather(schema, entryName, entry), &t)
-		list = append(list, t)
+		s.origins[strings.TrimSuffix(entryName, ".")] = entry[0].Property
+		list = list[:i+1]
+		read(s.gather(schema, entryName, entry), &list[i])
 	}
 	return list
 }

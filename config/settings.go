@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
-	"strings"
 )
 
 // Setting is one effective value, for display.
@@ -53,10 +52,9 @@ func (c *Config) Settings() []Setting {
 		addNonZero(&l, item("topology.queues", i), queueKeys, &q)
 		l.addBindings(item("topology.queues", i), q.Bindings)
 	}
-	for _, s := range slices.SortedFunc(slices.Values(l.state.unused), func(a, b *Setting) int { return strings.Compare(a.Key, b.Key) }) {
-		l.settings = append(l.settings, *s)
-	}
-	return l.settings
+	unused := each(l.state.unused, func(s *Setting) Setting { return *s })
+	slices.SortFunc(unused, func(a, b Setting) int { return cmp.Compare(a.Key, b.Key) })
+	return append(l.settings, unused...)
 }
 
 // Files lists what [Load] read, weakest first.
@@ -73,7 +71,7 @@ type listing struct {
 func addKeys[T any](l *listing, section string, keys []key[T], t *T) {
 	for _, k := range keys {
 		name := section + k.name
-		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.state.origins[name].Origin.String()})
+		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.state.origin(name).String()})
 	}
 }
 
@@ -82,8 +80,7 @@ func addNonZero[T any](l *listing, section string, keys []key[T], t *T) {
 	addKeys(l, section, slices.DeleteFunc(slices.Clone(keys), func(k key[T]) bool {
 		var alone T
 		k.copy(&alone, t)
-		_, written := l.state.origins[section+k.name]
-		return !written && reflect.ValueOf(alone).IsZero()
+		return l.state.origins[section+k.name] == nil && reflect.ValueOf(alone).IsZero()
 	}), t)
 }
 

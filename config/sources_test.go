@@ -88,7 +88,10 @@ func TestImports(t *testing.T) {
 		"beside the importer": {
 			tree{"config/application.yml": "spring.config.import: more.yml", "config/more.yml": user("more")}, is("more"),
 		},
-		"optional":       {imports("optional:none.yml, optional:configtree:none/, optional:configserver:http://x"), is("base")},
+		"optional": {imports("optional:none.yml, optional:configtree:none/, optional:configserver:http://x"), is("base")},
+		"optional, with an unset placeholder": {
+			imports("optional:configserver:${UNSET}, optional:file:${UNSET}/a.yml, more.yml").with("more.yml", user("more")), is("more"),
+		},
 		"circular":       {imports("more.yml").with("more.yml", user("more")+"spring.config.import: application.yml"), is("more")},
 		"classpath":      {imports("classpath:/more.yml").with("more.yml", user("more")), is("more")},
 		"profile file":   {imports("more.yml").with("more.yml", "").with("more-default.yml", user("d")), is("d")},
@@ -112,11 +115,15 @@ func TestEnvironment(t *testing.T) {
 			rabbit("listener.named: [{name: a, prefetch: 2}]").with("$SPRING_RABBITMQ_LISTENER_NAMED_0_MAX_DELIVERIES", "3"),
 			values{"listener.named[0].name": "a", "listener.named[0].prefetch": "2", "listener.named[0].max-deliveries": "3"},
 		},
-		"dotted name":          {tree{"$spring.rabbitmq.virtual-host": "v"}, values{"virtual-host": "v"}},
-		"empty":                {tree{"$SPRING_RABBITMQ_PASSWORD": ""}, values{"password": ""}},
-		"hides a placeholder":  {rabbit(`password: "${UNSET}"`).with("$SPRING_RABBITMQ_PASSWORD", "p"), values{"password": "p"}},
-		"seen by placeholders": {yml("app.who: file\n"+user("${app.who}")).with("$APP_WHO", "env"), is("env")},
-		"a placeholder's own":  {rabbit(`addresses: "${SPRING_RABBITMQ_ADDRESS}"`).with("$SPRING_RABBITMQ_ADDRESS", "h"), values{"addresses": "[h:5672]"}},
+		"profile in lower case":     {tree{"$spring_profiles_active": "p", "application-p.yml": user("p")}, is("p")},
+		"name in mixed case":        {tree{"$Spring_Config_Name": "mq", "mq.yml": user("mq")}, is("mq")},
+		"JSON in lower case":        {tree{"$spring_application_json": `{"spring.rabbitmq.username": "j"}`}, is("j")},
+		"placeholder in lower case": {yml(user("${app.who}")).with("$app_who", "env"), is("env")},
+		"dotted name":               {tree{"$spring.rabbitmq.virtual-host": "v"}, values{"virtual-host": "v"}},
+		"empty":                     {tree{"$SPRING_RABBITMQ_PASSWORD": ""}, values{"password": ""}},
+		"hides a placeholder":       {rabbit(`password: "${UNSET}"`).with("$SPRING_RABBITMQ_PASSWORD", "p"), values{"password": "p"}},
+		"seen by placeholders":      {yml("app.who: file\n"+user("${app.who}")).with("$APP_WHO", "env"), is("env")},
+		"a placeholder's own":       {rabbit(`addresses: "${SPRING_RABBITMQ_ADDRESS}"`).with("$SPRING_RABBITMQ_ADDRESS", "h"), values{"addresses": "[h:5672]"}},
 	}.run(t)
 }
 

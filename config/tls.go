@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/springhare/springhare/config/internal/keystore"
@@ -161,6 +162,9 @@ func (c *Config) readResource(r Resource) ([]byte, error) {
 		name := strings.TrimPrefix(strings.TrimPrefix(string(r), "classpath:"), "file:")
 		return nil, errors.Join(fmt.Errorf("JKS stores cannot be read; convert it with: "+
 			"keytool -importkeystore -srckeystore %q -destkeystore store.p12 -deststoretype PKCS12", name), err)
+	}
+	if err != nil && !errors.Is(err, fs.ErrPermission) && !strings.Contains(string(r), ".") { // With no extension, it may be the key itself.
+		return nil, fmt.Errorf("names no readable file, and content needs its -----BEGIN line or base64: before it: %w", fs.ErrNotExist)
 	}
 	return data, err
 }

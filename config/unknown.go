@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,8 +15,8 @@ import (
 // is refused only if it looks like a mistake: a few letters from a real key, or
 // made of real keys' words in the wrong place.
 
-// ownWords are keys that applications often define, though real ones end the same way.
-var ownWords = []string{"exchange", "exchanges", "queue", "queues", "routingkey", "defaultreceivequeue", "name", "type", "enabled", "exclusive", "size", "mode"}
+// commonWords are keys that applications often define, though real ones end the same way.
+var commonWords = []string{"exchange", "exchanges", "queue", "queues", "routingkey", "defaultreceivequeue", "name", "type", "enabled", "exclusive", "size", "mode"}
 
 // synonyms may be an application's own keys, or wrong guesses.
 var synonyms = map[string]string{
@@ -23,23 +24,25 @@ var synonyms = map[string]string{
 	"url": "addresses", "uri": "addresses", "heartbeat": "requested-heartbeat", "tls.enabled": "ssl.enabled",
 }
 
-// judgeUnknown handles a cursor that matches no key of s or, where f is not
+// gluedValue finds the end of a key that has swallowed its value.
+var gluedValue = regexp.MustCompile(`^([^:=：＝]+)[:=：＝]|(?i)^([^:=：＝]*password)[^.]`)
+
+// checkUnknown handles a cursor that matches no key of s or, where f is not
 // nil, goes on after the n segments of a key that takes one value.
-func (r *reader) judgeUnknown(s *schema, c store.Cursor, f *fate, n int) {
+func (r *reader) checkUnknown(s *schema, c store.Cursor, f *keySpec, n int) {
 	isRoot := s == rootSchema
 	name := c.Rest.Head().Canonical()
-	separator := strings.IndexAny(c.Rest.String(), ":=：＝")
+	glued := gluedValue.FindStringSubmatch(c.Rest.String())
 	section, isSection := s.sections[name]
 	switch {
-	case separator >= 0: // What follows may be a secret.
-		c.Path = slices.Concat(c.Matched().Path, property.ParsePath(c.Rest.String()[:separator]))
-		r.refusef(c.Property, `is not set off from its value; write "key: value" in YAML and key=value in properties`)
+	case glued != nil && (glued[1] != "" || c.Text == "" && !c.FromEnv()): // What follows may be a secret.
+		r.refusef(c.Named(slices.Concat(c.Matched().Path, property.ParsePath(glued[1]+glued[2]))), `is not set off from its value; write "key: value" in YAML and key=value in properties`)
 	case len(c.Rest) == 0 && c.FromEnv():
 	case len(c.Rest) == 0 || isSection && !c.FromEnv() || c.Rest[0].Indexed:
 		if c.Text != "" || len(c.Rest.Head()) < len(c.Rest) {
 			r.refusef(c.Skip(len(c.Rest.Head())).Matched(), "takes keys below it, such as %s, and no value or list", s.firstBelow(section))
 		}
-	case f != nil && !c.FromEnv() && (!isRoot || !slices.Contains(ownWords, lastWord(f.name))):
+	case f != nil && !c.FromEnv() && (!isRoot || !slices.Contains(commonWords, lastWord(f.name))):
 		r.refusef(c.Skip(n).Matched(), "takes one value; put it in quotes if it starts with { or [")
 	case isRoot && r.isReferenced(c.Property):
 	case isRoot && name == "topology.bindings":
@@ -47,11 +50,11 @@ func (r *reader) judgeUnknown(s *schema, c store.Cursor, f *fate, n int) {
 	case isRoot && synonyms[name] != "":
 		r.notef(c.Property, "is left to the application; did you mean %s?", synonyms[name])
 	default:
-		r.judgeSpelling(s, c)
+		r.checkSpelling(s, c)
 	}
 }
 
-func (r *reader) judgeSpelling(s *schema, c store.Cursor) {
+func (r *reader) checkSpelling(s *schema, c store.Cursor) {
 	isRoot, path := s == rootSchema, c.Rest.Head()
 	if meant := s.misspelt(path); meant != "" {
 		r.refusef(c.Property, "is not a key; did you mean %s?", meant)
@@ -65,7 +68,7 @@ func (r *reader) judgeSpelling(s *schema, c store.Cursor) {
 }
 
 // isReferenced reports whether a placeholder names p, which makes it a key of the application.
-func (r *reader) isReferenced(p property.Property) bool {
+func (r *reader) isReferenced(p *property.Property) bool {
 	if r.referenced == nil {
 		r.referenced = map[string]bool{}
 		for _, p := range r.store.Under(nil) {
@@ -85,7 +88,7 @@ func (s *schema) firstBelow(section string) string {
 	if f := s.byWords[property.Fold(section+".enabled")]; f != nil {
 		return f.name
 	}
-	return s.fates[slices.IndexFunc(s.fates, func(f *fate) bool { return strings.HasPrefix(f.name, section) })].name
+	return s.specs[slices.IndexFunc(s.specs, func(f *keySpec) bool { return strings.HasPrefix(f.name, section) })].name
 }
 
 // misspelt returns the key that path is a few letters from. A longer word may be further off.
@@ -95,7 +98,7 @@ func (s *schema) misspelt(path property.Path) string {
 	if len(path) > 1 && s.byLastWord[last] != nil {
 		typed = len(word) - len(last) // The mistake is further up.
 	}
-	nearest, ok := spelling.Nearest(word, slices.Values(s.words), min(max(1, (typed+2)/4), 4))
+	nearest, ok := spelling.Nearest(word, s.words, min(max(1, (typed+2)/4), 4))
 	if !ok {
 		return ""
 	}
@@ -103,13 +106,16 @@ func (s *schema) misspelt(path property.Path) string {
 	if s != rootSchema {
 		return f.name
 	}
-	// A real key with something added, such as b.host, host2 or routing-key-dlq, is the application's.
-	if before, ok := strings.CutSuffix(word, nearest); ok && before != "" && (len(before) > 1 || len(path) > 1) {
-		return ""
-	}
-	if after, ok := strings.CutPrefix(word, nearest); ok && after != "" &&
-		(strings.Trim(after, "0123456789") == "" || len(after) > 1 && slices.Contains(ownWords, lastWord(f.name))) {
-		return ""
+	// A real key with a word or number added at the start or end of a segment, such as
+	// b.host, host2, routing-key-dlq or listener.mysimple.prefetch, is the application's.
+	segments := strings.Split(property.ParsePath(f.name).Canonical(), ".")
+	for i := range len(segments) + 1 {
+		added, starts := strings.CutPrefix(word, strings.Join(segments[:i], ""))
+		added, ends := strings.CutSuffix(added, strings.Join(segments[i:], ""))
+		if starts && ends && added != "" && (strings.Trim(added, "0123456789") == "" || i == 0 && len(path) > 1 ||
+			len(added) > 1 && (i == 0 || last == lastWord(f.name) || i == len(segments) && slices.Contains(commonWords, lastWord(f.name)))) {
+			return ""
+		}
 	}
 	return f.name
 }
@@ -126,7 +132,7 @@ func (s *schema) misplaced(path property.Path) string {
 	for _, f := range s.byLastWord[last] {
 		own := strings.Split(property.ParsePath(f.name).Canonical(), ".")
 		// A common word, or a key without effect, counts only below its own parent.
-		needsParent := f.idle != "" || s == rootSchema && slices.Contains(ownWords, last)
+		needsParent := f.noEffect != "" || s == rootSchema && slices.Contains(commonWords, last)
 		if needsParent && len(own) > 1 && !slices.Contains(above, own[len(own)-2]) {
 			continue
 		}
@@ -141,4 +147,60 @@ func (s *schema) misplaced(path property.Path) string {
 		}
 	}
 	return best
+}
+
+// checkOutsidePrefix refuses settings that have missed the prefix, where the service
+// would otherwise connect to localhost or run on defaults.
+func (r *reader) checkOutsidePrefix(root section) {
+	isBlank := func(p *property.Property) bool {
+		text, err := r.store.Text(p)
+		return err == nil && strings.TrimSpace(text) == ""
+	}
+	hasEndpoint := slices.ContainsFunc([]*written{root.written["host"], root.written["addresses"]}, func(w *written) bool {
+		return w != nil && !isBlank(w.strongest())
+	})
+	for _, p := range r.store.Under(nil) {
+		if r.prefix != defaultPrefix || strings.HasPrefix(p.Key, defaultPrefix+".") || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
+			continue
+		}
+		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.name == "host" || f.name == "addresses") && !isBlank(p) {
+			r.refusef(p, "is not under %s, so the service would connect to localhost; move it there, or load with config.Prefix(%q) "+
+				"(--prefix for the tool), or set %[1]s.host if localhost is meant", r.prefix, prefix)
+			return
+		}
+	}
+	if r.prefix != defaultPrefix && len(root.written) == 0 && len(r.refusals) == 0 {
+		r.refusals = append(r.refusals, diagnostic{Key: r.prefix, Err: errors.New("is the prefix, but no file or variable has a setting under it")})
+	}
+}
+
+// checkOutdented refuses a key that sits beside rabbitmq, under spring, and not below it.
+func (r *reader) checkOutdented(p *property.Property, hasEndpoint bool) bool {
+	if !strings.HasPrefix(p.Key, "spring.") {
+		return false
+	}
+	f, _ := rootSchema.match(p.Path[1:], false)
+	if f == nil {
+		return false
+	}
+	isListener := strings.HasPrefix(f.name, "listener.") || strings.HasPrefix(f.name, "topology.")
+	if !isListener && (hasEndpoint || f.name != "host" && f.name != "addresses") {
+		return false
+	}
+	r.refusef(p, "is at the wrong depth; did you mean %s.%s?", r.prefix, f.name)
+	return true
+}
+
+// otherPrefix finds a real key below a word like rabbitmq, and returns what comes before the key.
+func otherPrefix(path property.Path) (property.Path, *keySpec) {
+	for i, s := range path {
+		if _, ok := spelling.Nearest(property.Fold(s.Name), []string{"rabbitmq"}, 2); !ok {
+			continue
+		}
+		f, n := rootSchema.match(path[i+1:], false)
+		if f != nil && i+1+n == len(path) && !slices.Contains(commonWords, lastWord(f.name)) {
+			return path[:i+1], f
+		}
+	}
+	return nil, nil
 }

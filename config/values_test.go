@@ -54,7 +54,28 @@ func TestValues(t *testing.T) {
 		"successor wins":         {props("publisher-confirm-type=simple", "publisher-confirms=false"), values{"publisher-confirm-type": "simple"}},
 		"max-retries":            {props("listener.simple.retry.max-retries=3"), values{"listener.simple.retry.max-attempts": "4"}},
 		"retired key in a stronger source": {
-			props("listener.simple.batch-size=2").with("$SPRING_RABBITMQ_LISTENER_TRANSACTION_SIZE", "7"), values{"listener.simple.batch-size": "7"},
+			props("listener.simple.batch-size=2").with("$SPRING_RABBITMQ_LISTENER_TRANSACTION_SIZE", "7"), values{"listener.simple.batch-size": "2"},
+		},
+		"retired key in a profile": {
+			props("publisher-confirm-type=correlated").with("application-default.yml", "spring.rabbitmq.publisher-confirms: false"),
+			values{"publisher-confirm-type": "correlated"},
+		},
+		"Boot 4's name beats Boot 3's": {
+			props("listener.simple.retry.max-retries=1").with("$SPRING_RABBITMQ_LISTENER_SIMPLE_RETRY_MAX_ATTEMPTS", "9"),
+			values{"listener.simple.retry.max-attempts": "2"},
+		},
+		"two current names go by their source": {
+			props("listener.type=direct", "listener.direct.concurrency=2").with("$SPRING_RABBITMQ_LISTENER_DIRECT_CONSUMERS_PER_QUEUE", "3"),
+			values{"listener.direct.consumers-per-queue": "3"},
+		},
+		"a login in each address":  {props("addresses=u:p@a, u:p@b, amqp://u@c"), values{"addresses": "[a:5672 b:5672 c:5672]"}},
+		"addresses over two lines": {yml("spring.rabbitmq.addresses: a:1,\n  host:2"), values{"addresses": "[a:1 host:2]"}},
+		"a key's name in a value": {
+			props("username=${spring.rabbitmq.host:u}", "template.routing-key=type:order"), values{"username": "u", "template.routing-key": "type:order"},
+		},
+		"keys in brackets": {
+			yml("logging.level:\n  [a.b]: debug\nspring.rabbitmq.listener.simple.consumer-arguments:\n  [A.b]: 1"),
+			values{"listener.simple.consumer-arguments": "map[A.b:1]"},
 		},
 		"direct": {
 			props("listener.type=direct", "listener.direct.consumers-per-queue=3", "listener.simple.prefetch=1"),
@@ -82,6 +103,24 @@ func TestNotices(t *testing.T) {
 		assert.Contains(t, notices[0], "application.properties:1: spring.rabbitmq.")
 		assert.Contains(t, notices[0], want)
 	}
+}
+
+func TestGivingUpAGuaranteeIsAWarning(t *testing.T) {
+	assert.Empty(t, config.Default().Warnings())
+	for _, line := range []string{
+		"publisher-confirm-type=none", "publisher-confirms=false", "publisher-returns=false", "template.mandatory=false", "template.persistent=false",
+		"listener.simple.acknowledge-mode=none", "listener.named[0].acknowledge-mode=NONE", "listener.simple.max-deliveries=unlimited",
+		"ssl.verify-hostname=false", "ssl.validate-server-certificate=false",
+	} {
+		cfg := props(line, "ssl.enabled=true", "listener.named[0].name=a").load(t)
+		key, _, _ := strings.Cut(line, "=")
+		require.Len(t, cfg.Warnings(), 1, line)
+		assert.Contains(t, cfg.Warnings()[0], "application.properties:1: spring.rabbitmq."+key+": ")
+		assert.Empty(t, cfg.Notices())
+	}
+	fromCode := config.Default()
+	fromCode.Template.Confirm = false
+	assert.Len(t, fromCode.Warnings(), 1)
 }
 
 func TestTopologyKeepsCaseDotsAndTypes(t *testing.T) {

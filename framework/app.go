@@ -170,6 +170,9 @@ func (a *App) connect(ctx context.Context) error {
 	for _, notice := range a.config.Notices() {
 		a.log.Info("configuration", "notice", notice)
 	}
+	for _, warning := range a.config.Warnings() {
+		a.log.Warn("a setting gives up a guarantee", "setting", warning)
+	}
 	err := a.checkNamed()
 	if err == nil {
 		err = a.transport.Start(ctx)

@@ -19,6 +19,7 @@ import (
 // Module loads the configuration and provides it as *config.Config, with the
 // *template.Template and the *App. Listeners start after whatever their
 // constructors need and stop before it, and the template closes after its users.
+// With fx.Replace of the *config.Config, no file is read.
 func Module(opts ...config.Option) fx.Option { return Broker("").Module(opts...) }
 
 // Listeners adds listeners. Each constructor returns a [listener.Listener], and
@@ -49,11 +50,8 @@ func (b Broker) Module(opts ...config.Option) fx.Option {
 			fx.Annotate(provideApp, fx.ParamTags("", name, `optional:"true"`, b.group("options")), fx.ResultTags(name)),
 			fx.Annotate((*App).Template, fx.ParamTags(name), fx.ResultTags(name)),
 		),
-		// Met in a provider, a refusal would be buried under the chain of what needed it.
-		fx.Invoke(func() error {
-			_, err := load()
-			return err
-		}),
+		// Asked for first, a refusal is not buried under the chain of what else needs the configuration.
+		fx.Invoke(fx.Annotate(func(*config.Config) {}, fx.ParamTags(name))),
 		fx.Invoke(fx.Annotate(runListeners, fx.ParamTags("", name, b.group("listeners")))),
 	)
 }

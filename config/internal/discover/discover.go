@@ -3,10 +3,10 @@
 package discover
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -24,8 +24,9 @@ const MaxFiles = 10_000
 // Request says where to look.
 type Request struct {
 	Roots    *files.Roots
-	Files    []string // in place of the search
-	Profiles []string // in place of spring.profiles.active
+	Files    []string          // in place of the search
+	Given    property.Document // in place of the search, unless nil
+	Profiles []string          // in place of spring.profiles.active
 }
 
 // Result is what was found.
@@ -33,7 +34,7 @@ type Result struct {
 	Store    *store.Store
 	Files    []string // weakest first
 	Profiles []string
-	Notices  []property.Remark
+	Notices  []property.Diagnostic
 }
 
 // Load reads and merges everything that req leads to. It walks the files twice:
@@ -75,25 +76,22 @@ func (w *walk) fail(err error) {
 	}
 }
 
-func (w *walk) list(s *store.Store, key string) []store.Item {
-	items, err := s.List(key)
-	w.fail(err)
-	return items
-}
+func (w *walk) list(key string) []store.Item { return w.items(w.Store.List(key)) }
 
 func (w *walk) run() {
 	w.Store, w.visited = store.New(), map[string]bool{}
-	if json := os.Getenv("SPRING_APPLICATION_JSON"); json != "" {
-		docs, err := syntax.YAML("$SPRING_APPLICATION_JSON", []byte(json))
+	for _, json := range w.Store.List("spring.application.json") {
+		docs, err := syntax.YAML(json.Origin.Source, []byte(json.Text))
 		w.fail(err)
 		for _, doc := range docs {
 			w.Store.Override(doc)
 		}
 	}
-	locations := w.list(w.Store, "spring.config.location")
-	further := slices.Concat(w.list(w.Store, "spring.config.additional-location"), w.list(w.Store, "spring.config.import"))
+	locations := w.locations(w.Store.List("spring.config.location"))
+	further := slices.Concat(w.locations(w.Store.List("spring.config.additional-location")), w.locations(w.Store.List("spring.config.import")))
 	switch {
-	case len(w.req.Files) > 0:
+	case len(w.req.Files) > 0 || w.req.Given != nil:
+		w.merge(w.req.Given, nil, false)
 		for _, name := range w.req.Files {
 			w.named(name)
 		}
@@ -121,15 +119,15 @@ func subdirectories(dir files.Place) []files.Place {
 }
 
 func (w *walk) sourcesIn(dirs []files.Place) []source {
-	names := []string{"application"}
-	if items := w.list(store.New(), "spring.config.name"); len(items) > 0 {
-		names = texts(items)
+	names := w.items(store.New().List("spring.config.name"))
+	if len(names) == 0 {
+		names = []store.Item{{Text: "application"}}
 	}
 	var sources []source
 	for _, dir := range dirs {
 		for _, name := range names {
 			for _, ext := range []string{".yaml", ".yml", ".properties"} {
-				sources = append(sources, source{dir, name, ext, syntax.For(ext)})
+				sources = append(sources, source{dir, name.Text, ext, syntax.For(ext)})
 			}
 		}
 	}
@@ -141,23 +139,21 @@ func (w *walk) named(location string) {
 	location, hint := cutHint(location)
 	places := slices.DeleteFunc(w.req.Roots.Candidates(location), func(p files.Place) bool { return !p.Exists() })
 	if len(places) == 0 {
-		w.fail(property.Remark{Origin: property.Origin{Source: location}, Err: fs.ErrNotExist})
+		w.fail(property.Diagnostic{Origin: property.Origin{Source: location}, Err: fs.ErrNotExist})
 	}
 	for _, place := range slices.Backward(places) {
 		if err := w.loadPlace(place, hint, false); err != nil {
-			w.fail(property.Remark{Origin: property.Origin{Source: location}, Err: err})
+			w.fail(property.Diagnostic{Origin: property.Origin{Source: location}, Err: err})
 		}
 	}
 }
 
-var formatHint = regexp.MustCompile(`^(.*)\[(\.\w+)\]$`)
+var formatHint = regexp.MustCompile(`(?s)^(.*?)(?:\[(\.\w+)\])?$`)
 
 // cutHint splits a location such as .env[.properties].
 func cutHint(location string) (name, ext string) {
-	if m := formatHint.FindStringSubmatch(location); m != nil {
-		return m[1], m[2]
-	}
-	return location, ""
+	m := formatHint.FindStringSubmatch(location)
+	return m[1], m[2]
 }
 
 func (w *walk) loadPlace(place files.Place, format string, specific bool) error {
@@ -166,10 +162,7 @@ func (w *walk) loadPlace(place files.Place, format string, specific bool) error 
 		return nil
 	}
 	ext := path.Ext(place.Base())
-	if format == "" {
-		format = ext
-	}
-	parse := syntax.For(format)
+	parse := syntax.For(cmp.Or(format, ext))
 	if parse == nil {
 		return errors.New("must end in .yml, .yaml or .properties, or have a hint such as [.yml] after its name")
 	}
@@ -217,31 +210,25 @@ func (w *walk) loadFile(place files.Place, parse syntax.Parser, specific bool) {
 		w.parsed[name] = docs
 	}
 	w.Files = append(w.Files, name)
-	dir := place.Parent()
 	for _, doc := range docs {
-		control := controlKeys(doc)
-		active, gated := w.admits(control)
-		if !active {
-			continue
-		}
+		w.merge(doc, new(place.Parent()), specific)
+	}
+}
+
+// merge adds a document, if it is active, and then what it imports.
+func (w *walk) merge(doc property.Document, dir *files.Place, specific bool) {
+	control := controlKeys(doc)
+	if active, gated := w.isActive(control); active {
 		w.Store.Add(doc)
 		w.noteProfiles(control, specific || gated)
-		for _, location := range w.items(control["spring.config.import"]) {
-			w.follow(location, &dir, specific || gated)
+		for _, location := range w.locations(control["spring.config.import"]) {
+			w.follow(location, dir, specific || gated)
 		}
 	}
 }
 
-func (w *walk) items(props []property.Property) []store.Item {
+func (w *walk) items(props []*property.Property) []store.Item {
 	items, err := w.Store.Items(props)
 	w.fail(err)
 	return items
-}
-
-func texts(items []store.Item) []string {
-	all := make([]string, len(items))
-	for i, item := range items {
-		all[i] = item.Text
-	}
-	return all
 }

@@ -9,12 +9,35 @@ import (
 	"strings"
 
 	"github.com/springhare/springhare/config/internal/files"
+	"github.com/springhare/springhare/config/internal/placeholder"
 	"github.com/springhare/springhare/config/internal/property"
 	"github.com/springhare/springhare/config/internal/store"
 	"github.com/springhare/springhare/config/internal/syntax"
+	"github.com/springhare/springhare/config/internal/value"
 )
 
-var scheme = regexp.MustCompile(`^[a-z][a-z0-9+-]+:`) // One letter would be a Windows drive.
+var scheme = regexp.MustCompile(`(?i)^[a-z][a-z0-9+-]+:`) // One letter would be a Windows drive.
+
+// locations expands a list of locations. It skips an optional one whose placeholder has no value.
+func (w *walk) locations(props []*property.Property) []store.Item {
+	items, err := w.Store.Items(props)
+	if _, unresolved := errors.AsType[*placeholder.Error](err); !unresolved {
+		w.fail(err)
+		return items
+	}
+	for _, p := range props {
+		for _, typed := range value.List(p.Text) {
+			if text, err := w.Store.Expand(typed); err == nil {
+				items = append(items, store.Item{Text: text, From: p})
+			} else if strings.HasPrefix(typed, "optional:") {
+				w.Notices = append(w.Notices, p.Diagnose(fmt.Errorf("an optional location is skipped: %w", err)))
+			} else {
+				w.fail(p.Diagnose(err))
+			}
+		}
+	}
+	return items
+}
 
 // follow loads an import or a spring.config.location. A plain relative path
 // starts at from, if that is not nil.
@@ -30,16 +53,16 @@ func (w *walk) follow(item store.Item, from *files.Place, specific bool) {
 		default:
 			err = fmt.Errorf("%s imports are not supported; supply those settings in a file, a configtree or the environment", kind)
 			if optional {
-				w.Notices = append(w.Notices, item.From.Remark(err))
+				w.Notices = append(w.Notices, item.From.Diagnose(err))
 			} else {
-				w.fail(item.From.Remark(err))
+				w.fail(item.From.Diagnose(err))
 			}
 			continue // The location may hold a login, and is not shown.
 		}
 		if missing := errors.Is(err, fs.ErrNotExist); missing && !optional {
-			w.fail(item.From.Remark(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))
+			w.fail(item.From.Diagnose(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))
 		} else if !missing && err != nil {
-			w.fail(item.From.Remark(fmt.Errorf("%s: %w", location, err)))
+			w.fail(item.From.Diagnose(fmt.Errorf("%s: %w", location, err)))
 		}
 	}
 }
@@ -99,7 +122,9 @@ func (w *walk) readTree(place files.Place, key property.Path) (property.Document
 		if strings.Count(text, "\n") == 1 { // as echo leaves it
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}
-		return property.Document{{Path: key, Text: text, Literal: true, Flaw: err, Origin: property.Origin{Source: place.String()}}}, nil
+		p := property.New(key, text, property.Origin{Source: place.String()})
+		p.Literal, p.Flaw = true, err
+		return property.Document{p}, nil
 	}
 	children, err := place.Children()
 	if err != nil {

@@ -16,27 +16,22 @@ import (
 const MaxProfiles = 100
 
 // control holds the keys of one document that steer loading, by canonical name.
-type control map[string][]property.Property
+type control map[string][]*property.Property
+
+var controlKey = regexp.MustCompile(`^spring\.(profiles\.group\b|(profiles|config).*)`)
 
 func controlKeys(doc property.Document) control {
 	keys := control{}
 	for _, p := range doc {
-		if len(p.Path) < 2 || property.Fold(p.Path[0].Name) != "spring" {
-			continue
-		}
-		if section := property.Fold(p.Path[1].Name); section == "profiles" || section == "config" {
-			head := p.Path.Head()
-			if len(head) > 3 && head[:3].Canonical() == "spring.profiles.group" {
-				head = head[:3]
-			}
-			keys[head.Canonical()] = append(keys[head.Canonical()], p)
+		if key := controlKey.FindString(p.ListKey()); key != "" {
+			keys[key] = append(keys[key], p)
 		}
 	}
 	return keys
 }
 
-// admits reports whether a document is active, and whether profiles decide that.
-func (w *walk) admits(keys control) (active, gated bool) {
+// isActive reports whether a document is active, and whether profiles decide that.
+func (w *walk) isActive(keys control) (active, gated bool) {
 	platforms := w.items(keys["spring.config.activate.oncloudplatform"])
 	if len(platforms) > 0 && property.Fold(platforms[0].Text) != w.platform() {
 		return false, false
@@ -45,7 +40,7 @@ func (w *walk) admits(keys control) (active, gated bool) {
 	for _, gate := range gates {
 		matches, err := profile.Matches(gate.Text, w.Profiles)
 		if err != nil {
-			w.fail(gate.From.Remark(err))
+			w.fail(gate.From.Diagnose(err))
 		}
 		active = active || matches && w.Profiles != nil
 	}
@@ -54,7 +49,7 @@ func (w *walk) admits(keys control) (active, gated bool) {
 
 // platform detects the cloud platform by the variables that Spring Boot goes by.
 func (w *walk) platform() string {
-	if items := w.list(w.Store, "spring.main.cloud-platform"); len(items) > 0 {
+	if items := w.list("spring.main.cloud-platform"); len(items) > 0 {
 		return property.Fold(items[0].Text)
 	}
 	for _, sign := range [][2]string{
@@ -78,30 +73,33 @@ func (w *walk) noteProfiles(keys control, specific bool) {
 	for _, key := range []string{"active", "include", "default", "group"} {
 		for _, item := range w.items(keys["spring.profiles."+key]) {
 			if !slices.Contains(w.Profiles, item.Text) {
-				w.fail(item.From.Remark(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
+				w.fail(item.From.Diagnose(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
 				break
 			}
 		}
 	}
 }
 
-var profileName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+@-]*$`)
+var (
+	profileName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+@-]*$`)
+	firstWord   = regexp.MustCompile(`^\S*\s?`) // The rest may be a secret from the next line.
+)
 
 // activeProfiles lists the profiles, weakest first, each followed by its group.
 func (w *walk) activeProfiles() []string {
 	var chosen []store.Item
 	for _, name := range w.req.Profiles {
-		chosen = append(chosen, store.Item{Text: name})
+		chosen = append(chosen, store.Item{Text: name, From: &property.Property{}})
 	}
 	if len(chosen) == 0 {
-		chosen = w.list(w.Store, "spring.profiles.active")
+		chosen = w.list("spring.profiles.active")
 	}
-	chosen = slices.Concat(w.included, w.list(w.Store, "spring.profiles.include"), chosen)
+	chosen = slices.Concat(w.included, w.list("spring.profiles.include"), chosen)
 	if len(chosen) == 0 {
-		chosen = w.list(w.Store, "spring.profiles.default")
+		chosen = w.list("spring.profiles.default")
 	}
 	if len(chosen) == 0 {
-		chosen = []store.Item{{Text: "default"}}
+		chosen = []store.Item{{Text: "default", From: &property.Property{}}}
 	}
 	var profiles []string
 	for len(chosen) > 0 {
@@ -110,13 +108,13 @@ func (w *walk) activeProfiles() []string {
 		switch {
 		case slices.Contains(profiles, item.Text):
 		case !profileName.MatchString(item.Text):
-			w.fail(item.From.Remark(fmt.Errorf("%q is not a profile name; a build's @token@ is not filled in here", item.Text)))
+			w.fail(item.From.Diagnose(fmt.Errorf("%q is not a profile name; a build's @token@ is not filled in here", firstWord.FindString(item.Text))))
 		case len(profiles) == MaxProfiles:
-			w.fail(item.From.Remark(fmt.Errorf("passes the limit of %d active profiles", MaxProfiles)))
+			w.fail(item.From.Diagnose(fmt.Errorf("passes the limit of %d active profiles", MaxProfiles)))
 			return nil
 		default:
 			profiles = append(profiles, item.Text)
-			if group := w.list(w.Store, "spring.profiles.group."+item.Text); len(group) > 0 {
+			if group := w.list("spring.profiles.group." + item.Text); len(group) > 0 {
 				chosen = append(group, chosen...)
 			}
 		}

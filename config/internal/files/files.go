@@ -25,12 +25,12 @@ type Roots struct {
 
 // Place is a file or directory, which need not exist.
 type Place struct {
-	packaged fs.FS // nil on disk
-	path     string
+	fsys fs.FS
+	path string
 }
 
 // Disk is the place of name on disk.
-func (r *Roots) Disk(name string) Place { return Place{path: r.Dir}.Join(name) }
+func (r *Roots) Disk(name string) Place { return Place{disk{}, r.Dir}.Join(name) }
 
 // InPackage is the place of name in the packaged files, if there are any.
 func (r *Roots) InPackage(name string) []Place {
@@ -69,7 +69,7 @@ func (r *Roots) ReadFile(location string) ([]byte, error) {
 
 // String names the place in messages.
 func (p Place) String() string {
-	if p.packaged != nil {
+	if p.fsys != (disk{}) {
 		return "classpath:" + p.path
 	}
 	return p.path
@@ -80,45 +80,37 @@ func (p Place) Base() string { return filepath.Base(p.path) }
 
 // Join is the place of name, which is relative to p unless it is absolute.
 func (p Place) Join(name string) Place {
-	switch {
-	case filepath.IsAbs(name):
-		return Place{path: filepath.Clean(name)}
-	case p.packaged != nil:
-		return Place{p.packaged, path.Join(p.path, name)}
+	if filepath.IsAbs(name) {
+		return Place{disk{}, filepath.Clean(name)}
 	}
-	return Place{path: filepath.Join(p.path, name)}
+	return Place{p.fsys, filepath.ToSlash(filepath.Join(p.path, name))}
 }
 
 // Parent is the directory that holds p.
 func (p Place) Parent() Place { return p.Join("..") }
 
-func (p Place) stat() (fs.FileInfo, error) {
-	if p.packaged != nil {
-		return fs.Stat(p.packaged, p.path)
-	}
-	return os.Stat(p.path)
-}
+// disk is the operating system's files. Unlike [os.DirFS] it takes any path.
+type disk struct{}
+
+func (disk) Open(name string) (fs.File, error)     { return os.Open(name) }
+func (disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
 
 // Exists reports whether something is there. What may not be looked at counts,
 // so that reading it reports the cause.
 func (p Place) Exists() bool {
-	_, err := p.stat()
+	_, err := fs.Stat(p.fsys, p.path)
 	return err == nil || errors.Is(err, fs.ErrPermission)
 }
 
 // IsDir reports whether p is a directory, or a link to one.
 func (p Place) IsDir() bool {
-	info, err := p.stat()
+	info, err := fs.Stat(p.fsys, p.path)
 	return err == nil && info.IsDir()
 }
 
 // Children lists a directory in order, without the ..data entries of a Kubernetes mount.
 func (p Place) Children() ([]Place, error) {
-	fsys, dir := p.packaged, p.path
-	if fsys == nil {
-		fsys, dir = os.DirFS(p.path), "."
-	}
-	entries, err := fs.ReadDir(fsys, dir)
+	entries, err := fs.ReadDir(p.fsys, p.path)
 	var children []Place
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), "..") {
@@ -128,19 +120,12 @@ func (p Place) Children() ([]Place, error) {
 	return children, err
 }
 
-func (p Place) open() (fs.File, error) {
-	if p.packaged != nil {
-		return p.packaged.Open(p.path)
-	}
-	return os.Open(p.path)
-}
-
 // Read returns the content of a regular file of at most [MaxSize] bytes.
 func (p Place) Read() ([]byte, error) {
-	if info, err := p.stat(); err == nil && !info.Mode().IsRegular() {
+	if info, err := fs.Stat(p.fsys, p.path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", p)
 	}
-	file, err := p.open()
+	file, err := p.fsys.Open(p.path)
 	if err != nil {
 		return nil, err
 	}

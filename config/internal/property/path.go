@@ -1,6 +1,7 @@
 package property
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -9,7 +10,7 @@ import (
 // Segment is one step of a key: a name, or an index into a list.
 type Segment struct {
 	Name    string
-	Index   int
+	Index   int32
 	Indexed bool
 	// Joined says that a dot, and not nesting, set the name off from the one before.
 	Joined bool
@@ -20,7 +21,7 @@ type Path []Segment
 
 // ParsePath splits a key such as a.b[0].c. A name in brackets keeps its dots.
 func ParsePath(key string) Path {
-	var path Path
+	path := make(Path, 0, 1+strings.Count(key, ".")+strings.Count(key, "["))
 	for joined := false; ; {
 		end := strings.IndexAny(key, ".[")
 		if end >= 0 && key[end] == '[' {
@@ -28,7 +29,7 @@ func ParsePath(key string) Path {
 				if end > 0 {
 					path = append(path, Segment{Name: key[:end], Joined: joined})
 				}
-				path = append(path, bracketed(inside))
+				path = append(path, ParseSegment(inside))
 				if key, joined = strings.TrimPrefix(rest, "."), false; key == "" {
 					return path
 				}
@@ -44,11 +45,12 @@ func ParsePath(key string) Path {
 	}
 }
 
-func bracketed(inside string) Segment {
-	if n, err := strconv.ParseUint(inside, 10, 31); err == nil {
-		return Segment{Index: int(n), Indexed: true}
+// ParseSegment reads a name, or a number as an index.
+func ParseSegment(text string) Segment {
+	if n, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return Segment{Index: int32(n), Indexed: true}
 	}
-	return Segment{Name: inside}
+	return Segment{Name: text}
 }
 
 // String writes the key with dots and indexes.
@@ -59,9 +61,10 @@ func (p Path) Canonical() string { return p.join(Fold) }
 
 func (p Path) join(spell func(string) string) string {
 	var b strings.Builder
+	b.Grow(8 * len(p))
 	for i, s := range p {
 		if s.Indexed {
-			b.WriteString("[" + strconv.Itoa(s.Index) + "]")
+			b.WriteString("[" + strconv.Itoa(int(s.Index)) + "]")
 			continue
 		}
 		if i > 0 {
@@ -74,10 +77,8 @@ func (p Path) join(spell func(string) string) string {
 
 // Head is the path up to its first index: the key of the whole list.
 func (p Path) Head() Path {
-	for i, s := range p {
-		if s.Indexed {
-			return p[:i]
-		}
+	if i := slices.IndexFunc(p, func(s Segment) bool { return s.Indexed }); i >= 0 {
+		return p[:i]
 	}
 	return p
 }

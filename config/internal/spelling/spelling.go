@@ -2,7 +2,6 @@
 package spelling
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
@@ -11,9 +10,9 @@ import (
 
 // Nearest returns the first of the candidates that are fewest edits from word,
 // if that is at most limit. Case is ignored, and two swapped letters are one edit.
-func Nearest(word string, candidates iter.Seq[string], limit int) (nearest string, ok bool) {
+func Nearest(word string, candidates []string, limit int) (nearest string, ok bool) {
 	word = strings.ToLower(word)
-	for candidate := range candidates {
+	for _, candidate := range candidates {
 		if gap := len(candidate) - len(word); gap > limit || -gap > limit {
 			continue
 		}

@@ -13,7 +13,7 @@ import (
 
 // Cursor is a property with the part of its key that is yet to be matched.
 type Cursor struct {
-	property.Property
+	*property.Property
 	Rest property.Path
 }
 
@@ -25,25 +25,33 @@ func (c Cursor) Skip(n int) Cursor { return Cursor{c.Property, c.Rest[n:]} }
 
 // Matched is the property with its key cut to what has been matched, because
 // the rest of a mistyped secret may have been taken for a key.
-func (c Cursor) Matched() property.Property {
-	c.Path = c.Path[:len(c.Path)-len(c.Rest)]
-	return c.Property
+func (c Cursor) Matched() *property.Property {
+	if len(c.Rest) == 0 {
+		return c.Property
+	}
+	return c.Named(c.Path[:len(c.Path)-len(c.Rest)])
+}
+
+// Named returns a copy of the property under another key.
+func (c Cursor) Named(path property.Path) *property.Property {
+	p := *c.Property
+	p.Path = path
+	return &p
 }
 
 // Below lists what the documents and the environment have at or below prefix, weakest first.
 func (s *Store) Below(prefix property.Path) []Cursor {
-	var cursors []Cursor
-	for _, p := range slices.Concat(s.Under(prefix.Head()), s.environment(prefix)) {
-		if len(p.Path) >= len(prefix) && sameKey(p.Path[:len(prefix)], prefix) {
-			cursors = append(cursors, Cursor{p, p.Path[len(prefix):]})
-		}
+	props := append(s.Under(prefix), s.environment(prefix)...)
+	cursors := make([]Cursor, len(props))
+	for i, p := range props {
+		cursors[i] = Cursor{p, p.Path[len(prefix):]}
 	}
 	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.Layer, b.Layer) })
 	return cursors
 }
 
-// Strongest returns the cursors of the last layer among them.
-func Strongest(cursors []Cursor) []Cursor {
+// strongest returns the cursors of the last layer among them.
+func strongest(cursors []Cursor) []Cursor {
 	i := len(cursors)
 	for i > 0 && cursors[i-1].Layer == cursors[len(cursors)-1].Layer {
 		i--
@@ -54,7 +62,7 @@ func Strongest(cursors []Cursor) []Cursor {
 // Entries groups cursors by the index that each is at, in order, and moves them
 // past it. Those that are at no index are returned apart.
 func Entries(cursors []Cursor) (entries [][]Cursor, others []Cursor) {
-	byIndex := map[int][]Cursor{}
+	byIndex := map[int32][]Cursor{}
 	for _, c := range cursors {
 		if len(c.Rest) > 0 && c.Rest[0].Indexed {
 			byIndex[c.Rest[0].Index] = append(byIndex[c.Rest[0].Index], c.Skip(1))
@@ -68,51 +76,53 @@ func Entries(cursors []Cursor) (entries [][]Cursor, others []Cursor) {
 	return entries, others
 }
 
-// Values returns the items of the strongest list among cursors. Its error is a [property.Remark].
+// Values returns the items of the strongest list among cursors. Its error is a [property.Diagnostic].
 func (s *Store) Values(cursors []Cursor) ([]Item, error) {
-	entries, whole := Entries(Strongest(cursors))
-	if len(whole) > 0 {
-		entries = [][]Cursor{whole}
-	}
-	var props []property.Property
-	for _, entry := range entries {
-		last := entry[len(entry)-1]
-		if len(last.Rest) > 0 {
-			return nil, last.Matched().Remark(errors.New("must be a list of plain values"))
-		}
-		props = append(props, last.Property)
+	props, err := plainValues(cursors)
+	if err != nil {
+		return nil, err
 	}
 	return s.Items(props)
 }
 
+func plainValues(cursors []Cursor) ([]*property.Property, error) {
+	entries, whole := Entries(strongest(cursors))
+	if len(whole) > 0 {
+		entries = [][]Cursor{whole}
+	}
+	var props []*property.Property
+	for _, entry := range entries {
+		last := entry[len(entry)-1]
+		if len(last.Rest) > 0 {
+			return nil, last.Matched().Diagnose(errors.New("must be a list of plain values"))
+		}
+		props = append(props, last.Property)
+	}
+	return props, nil
+}
+
 // Table builds a free-form mapping. Its names keep their case and dots, and its
-// unquoted values get the type that they spell. Its error is a [property.Remark].
-func (s *Store) Table(cursors []Cursor) (map[string]any, error) {
-	var names []string
+// unquoted values get the type that they spell. Its error is a [property.Diagnostic].
+func (s *Store) Table(cursors []Cursor) (table map[string]any, err error) {
 	byName := map[string][]Cursor{}
 	for _, c := range cursors {
 		if len(c.Rest) == 0 && c.Text == "" {
 			continue
 		}
 		if len(c.Rest) == 0 || c.Rest[0].Indexed {
-			return nil, c.Matched().Remark(errors.New("must be a mapping"))
+			return nil, c.Matched().Diagnose(errors.New("must be a mapping"))
 		}
 		name, rest := c.cutName()
-		if byName[name] == nil {
-			names = append(names, name)
-		}
 		byName[name] = append(byName[name], rest)
 	}
-	var table map[string]any
-	for _, name := range names {
-		v, err := s.Any(byName[name])
-		if err != nil {
+	if len(byName) == 0 {
+		return nil, nil
+	}
+	table = make(map[string]any, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		if table[name], err = s.Any(byName[name]); err != nil {
 			return nil, err
 		}
-		if table == nil {
-			table = make(map[string]any, len(names))
-		}
-		table[name] = v
 	}
 	return table, nil
 }
@@ -140,14 +150,14 @@ func (s *Store) Any(cursors []Cursor) (any, error) {
 	case len(last.Rest) == 0:
 		text, err := s.Text(last.Property)
 		if err != nil {
-			return nil, last.Remark(err)
+			return nil, last.Diagnose(err)
 		}
 		if last.Quoted {
 			return text, nil
 		}
 		return value.Infer(text), nil
 	case last.Rest[0].Indexed:
-		entries, _ := Entries(Strongest(cursors))
+		entries, _ := Entries(strongest(cursors))
 		list := make([]any, len(entries))
 		for i, entry := range entries {
 			var err error

@@ -62,7 +62,7 @@ func (s *Store) open(cursors []Cursor, to reflect.Value) (any, error) {
 			}
 		}
 		if c := cursors[0]; !c.FromEnv() {
-			return nil, c.Matched().Remark(errors.New("must be one value"))
+			return nil, c.Matched().Diagnose(errors.New("must be one value"))
 		}
 		return nil, nil
 	case t.Kind() == reflect.Struct:
@@ -161,36 +161,30 @@ func (s *Store) elements(cursors []Cursor, plain bool) ([]branch, error) {
 	}
 	items, err := s.Values(cursors)
 	for _, item := range items {
-		item.From.Text, item.From.Literal = item.Text, true
-		branches = append(branches, branch{[]Cursor{{Property: item.From}}})
+		p := &property.Property{Path: item.From.Path, Origin: item.From.Origin, Text: item.Text, Literal: true}
+		branches = append(branches, branch{[]Cursor{{Property: p}}})
 	}
 	return branches, err
 }
 
 func (s *Store) scalar(c Cursor, t reflect.Type) (any, error) {
 	text, err := s.Text(c.Property)
-	if err == nil && t.Kind() != reflect.String {
-		if text = strings.TrimSpace(text); text == "" {
-			return nil, nil
-		}
+	if t.Kind() != reflect.String {
+		text = strings.TrimSpace(text)
 	}
 	var v any
-	if err == nil {
+	if err == nil && (text != "" || t.Kind() == reflect.String) {
 		v, err = convert(text, t)
 	}
 	if err != nil {
-		return nil, c.Remark(err)
+		return nil, c.Diagnose(err)
 	}
 	return v, nil
 }
 
 // convert keeps the text out of its errors, since any value may be a secret.
-func convert(text string, t reflect.Type) (any, error) {
-	var (
-		v   any = text
-		err error
-	)
-	target := reflect.New(t)
+func convert(text string, t reflect.Type) (v any, err error) {
+	v, target := text, reflect.New(t)
 	switch custom, isCustom := target.Interface().(encoding.TextUnmarshaler); {
 	case isCustom:
 		err = custom.UnmarshalText([]byte(text))

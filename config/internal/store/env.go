@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -15,59 +14,35 @@ import (
 	"github.com/springhare/springhare/config/internal/property"
 )
 
-func snapshot() map[string]string {
-	env := map[string]string{}
-	for _, pair := range os.Environ() {
-		name, text, _ := strings.Cut(pair, "=")
-		env[name] = text
-	}
-	return env
-}
-
 var (
 	dashesDropped = strings.NewReplacer("-", "", ".", "_", "[", "_", "]", "")
 	dashesKept    = strings.NewReplacer("-", "_", ".", "_", "[", "_", "]", "")
 )
 
-// variable finds key in the environment as it is, or in one of Spring's two spellings.
-func (s *Store) variable(key string) (property.Property, bool) {
+// variable finds key in the environment as it is, or in one of Spring's spellings, or returns nil.
+func (s *Store) variable(key string) *property.Property {
 	upper := strings.ToUpper(key)
-	for _, name := range []string{key, dashesDropped.Replace(upper), dashesKept.Replace(upper)} {
+	for _, name := range []string{key, dashesDropped.Replace(upper), dashesKept.Replace(upper), dashesKept.Replace(key)} {
 		if _, ok := s.env[name]; ok && name != "" {
-			return s.fromEnv(name, property.ParsePath(key)), true
+			return s.fromEnv(name, property.ParsePath(key))
 		}
 	}
-	return property.Property{}, false
+	return nil
 }
 
-// variables finds a list in the environment: KEY, or else KEY_0, KEY_1 and so on.
-func (s *Store) variables(key string) []property.Property {
-	if p, ok := s.variable(key); ok {
-		return []property.Property{p}
-	}
-	var items []property.Property
-	for {
-		p, ok := s.variable(fmt.Sprintf("%s[%d]", key, len(items)))
-		if !ok {
-			return items
-		}
-		items = append(items, p)
-	}
-}
-
-func (s *Store) fromEnv(name string, path property.Path) property.Property {
-	return property.Property{Path: path, Text: s.env[name], Origin: property.Origin{Source: "$" + name}, Layer: EnvLayer}
+func (s *Store) fromEnv(name string, path property.Path) *property.Property {
+	return &property.Property{Path: path, Text: s.env[name], Origin: property.Origin{Source: "$" + name}, Layer: EnvLayer}
 }
 
 // environment lists the variables at or below prefix, weakest spelling first. A name
 // does not tell dots from dashes, so each path is prefix and then a segment for
 // each word.
-func (s *Store) environment(prefix property.Path) []property.Property {
+func (s *Store) environment(prefix property.Path) []*property.Property {
 	want := property.Fold(prefix.String())
 	names := slices.SortedFunc(maps.Keys(s.env), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(b), len(a)), strings.Compare(b, a))
 	})
-	var found []property.Property
+	var found []*property.Property
 	for _, name := range names {
 		words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune("_.-[]", r) })
 		head := ""
@@ -79,11 +54,7 @@ func (s *Store) environment(prefix property.Path) []property.Property {
 		}
 		path := slices.Clone(prefix)
 		for _, word := range words {
-			if n, err := strconv.ParseUint(word, 10, 31); err == nil {
-				path = append(path, property.Segment{Index: int(n), Indexed: true})
-			} else {
-				path = append(path, property.Segment{Name: word})
-			}
+			path = append(path, property.ParseSegment(word))
 		}
 		found = append(found, s.fromEnv(name, path))
 	}

@@ -1,4 +1,4 @@
-// Package store merges documents and the environment by Spring's precedence, in viper.
+// Package store merges documents and the environment by Spring's precedence.
 package store
 
 import (
@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"slices"
 	"strings"
-
-	"github.com/spf13/viper"
 
 	"github.com/springhare/springhare/config/internal/placeholder"
 	"github.com/springhare/springhare/config/internal/property"
@@ -22,137 +21,93 @@ const EnvLayer = math.MaxInt32 - 1
 // MaxExpanded is the limit on all the text that one reading gets from placeholders.
 const MaxExpanded = 64 << 20
 
-// leaf ends each key in viper, so that a.b can have a value beside a.b.c.
-const leaf = ".="
-
-// entry is the value of one key: a property, or all those of a list. Viper
-// leaves a named type alone, so the keys inside keep their case.
-type entry struct {
-	props []property.Property
-	byKey map[string]int // the last of props with each canonical key
-}
-
 // Store holds the winning value of every key. Once it is filled, any number of goroutines
-// may each read it through their own [Store.Fresh].
+// may each read it through their own [Store.View].
 type Store struct {
-	viper    *viper.Viper
+	props    []*property.Property          // of every document, overridden or not
+	byKey    map[string]*property.Property // the winner; for the key of a list, one of its items
 	env      map[string]string
-	layer    int
 	expanded int // bytes, towards MaxExpanded
 }
 
 // New returns a store with the process's environment and no documents.
-func New() *Store { return &Store{viper: viper.New(), env: snapshot()} }
+func New() *Store {
+	s := &Store{byKey: map[string]*property.Property{}, env: map[string]string{}}
+	for _, pair := range os.Environ() {
+		name, text, _ := strings.Cut(pair, "=")
+		s.env[name] = text
+	}
+	return s
+}
 
-// Fresh returns a view of s for one more reading.
-func (s *Store) Fresh() *Store { return &Store{viper: s.viper, env: s.env} }
+// View returns s for one more reading, with a budget of its own for placeholders.
+func (s *Store) View() *Store { return &Store{props: s.props, byKey: s.byKey, env: s.env} }
 
 // Add merges a document over those before it, key by key. A list is replaced whole.
-func (s *Store) Add(doc property.Document) {
-	s.layer++
-	s.merge(doc, s.layer)
-}
+func (s *Store) Add(doc property.Document) { s.merge(doc, len(s.props)) }
 
 // Override merges a document that beats every other, and the environment.
 func (s *Store) Override(doc property.Document) { s.merge(doc, EnvLayer+1) }
 
 func (s *Store) merge(doc property.Document, layer int) {
-	entries := map[string]entry{}
+	s.props = append(s.props, doc...)
 	for _, p := range doc {
 		p.Layer = layer
-		key := viperKey(p.Path.Head())
-		e := entries[key]
-		if e.byKey == nil {
-			e.byKey = map[string]int{}
-		}
-		e.byKey[p.Path.Canonical()] = len(e.props)
-		e.props = append(e.props, p)
-		entries[key] = e
-	}
-	// MergeConfigMap compares each key with all its siblings; Set takes constant time.
-	for key, e := range entries {
-		if old := s.entry(key).props; len(old) == 0 || old[0].Layer <= layer {
-			s.viper.Set(key+leaf, e)
-		}
-	}
-}
-
-func viperKey(path property.Path) string {
-	if len(path) == 0 {
-		return "root"
-	}
-	return "root." + path.Canonical()
-}
-
-func (s *Store) entry(key string) entry {
-	e, _ := s.viper.Get(key + leaf).(entry)
-	return e
-}
-
-// Under lists the documents' properties at or below path, which has no index,
-// weakest first and then in the order written.
-func (s *Store) Under(path property.Path) []property.Property {
-	var found []property.Property
-	var collect func(node any)
-	collect = func(node any) {
-		switch node := node.(type) {
-		case entry:
-			found = append(found, node.props...)
-		case map[string]any:
-			for _, child := range node {
-				collect(child)
+		for _, key := range []string{p.ListKey(), p.Key} {
+			if old := s.byKey[key]; old == nil || old.Layer < layer || old.Layer == layer && key == p.Key {
+				s.byKey[key] = p
 			}
 		}
 	}
-	collect(s.viper.Get(viperKey(path)))
-	slices.SortStableFunc(found, func(a, b property.Property) int {
-		if order := cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.Origin.Line, b.Origin.Line)); order != 0 {
-			return order
+}
+
+func (s *Store) wins(p *property.Property) bool { return s.byKey[p.ListKey()].Layer == p.Layer }
+
+// Under lists the documents' properties at or below path, weakest first and then in the order written.
+func (s *Store) Under(path property.Path) []*property.Property {
+	var found []*property.Property
+	key := path.Canonical()
+	for _, p := range s.props {
+		if rest, ok := strings.CutPrefix(p.Key, key); ok && (key == "" || rest == "" || rest[0] == '.' || rest[0] == '[') && s.wins(p) {
+			found = append(found, p)
 		}
-		return strings.Compare(a.Path.Head().Canonical(), b.Path.Head().Canonical())
+	}
+	slices.SortStableFunc(found, func(a, b *property.Property) int {
+		return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.Origin.Line, b.Origin.Line))
 	})
 	return found
 }
 
-// Get returns the single value of key, from the environment or the documents.
-func (s *Store) Get(key string) (property.Property, bool) {
-	path := property.ParsePath(key)
-	fromEnv, inEnv := s.variable(key)
-	e := s.entry(viperKey(path.Head()))
-	if i, ok := e.byKey[path.Canonical()]; ok && (!inEnv || e.props[i].Layer > EnvLayer) {
-		return e.props[i], true
+// Get returns the single value of key, from the environment or the documents, or nil.
+func (s *Store) Get(key string) *property.Property {
+	fromEnv, canonical := s.variable(key), property.ParsePath(key).Canonical()
+	if p := s.byKey[canonical]; p != nil && p.Key == canonical && s.wins(p) && (fromEnv == nil || p.Layer > EnvLayer) {
+		return p
 	}
-	return fromEnv, inEnv
-}
-
-func sameKey(a, b property.Path) bool {
-	return slices.EqualFunc(a, b, func(a, b property.Segment) bool {
-		return a.Indexed == b.Indexed && a.Index == b.Index && property.Fold(a.Name) == property.Fold(b.Name)
-	})
+	return fromEnv
 }
 
 // Item is one member of a list, with the property that holds it.
 type Item struct {
 	Text string
-	From property.Property
+	From *property.Property
 }
 
-// List returns the items of key, which is a list or comma-separated text.
-func (s *Store) List(key string) ([]Item, error) {
-	props := s.entry(viperKey(property.ParsePath(key))).props
-	if fromEnv := s.variables(key); len(fromEnv) > 0 && (len(props) == 0 || props[0].Layer < EnvLayer) {
-		props = fromEnv
-	}
-	return s.Items(props)
+// List returns the properties of key, which is a list or comma-separated text.
+func (s *Store) List(key string) []*property.Property {
+	props, _ := plainValues(slices.DeleteFunc(s.Below(property.ParsePath(key)), func(c Cursor) bool {
+		return len(c.Rest) > 1 || len(c.Rest.Head()) > 0 // another key, below this one
+	}))
+	return props
 }
 
-// Items expands and splits the properties of one list. Its error is a [property.Remark].
-func (s *Store) Items(props []property.Property) ([]Item, error) {
+// Items expands and splits the properties of one list. Its error is a [property.Diagnostic].
+func (s *Store) Items(props []*property.Property) ([]Item, error) {
 	var items []Item
 	for _, p := range props {
 		text, err := s.Text(p)
 		if err != nil {
-			return nil, p.Remark(err)
+			return nil, p.Diagnose(err)
 		}
 		parts := []string{strings.TrimSpace(text)}
 		if !p.Path[len(p.Path)-1].Indexed {
@@ -173,7 +128,7 @@ var (
 )
 
 // Text returns the value of p with its placeholders expanded.
-func (s *Store) Text(p property.Property) (string, error) {
+func (s *Store) Text(p *property.Property) (string, error) {
 	if p.Flaw != nil || p.Literal {
 		return p.Text, p.Flaw
 	}
@@ -188,17 +143,17 @@ func (s *Store) Text(p property.Property) (string, error) {
 func (s *Store) Expand(text string) (string, error) {
 	var flaw error
 	text, err := placeholder.Expand(text, func(name string) (string, bool, bool) {
-		p, ok := s.Get(name)
+		p := s.Get(name)
+		if p == nil {
+			text, ok := builtIn(name)
+			return text, true, ok
+		}
 		if s.expanded += len(p.Text); s.expanded > MaxExpanded {
 			flaw = errExpanded
 			return "", true, true
 		}
-		if !ok {
-			text, ok := builtIn(name)
-			return text, true, ok
-		}
 		if p.Flaw != nil {
-			flaw = p.Remark(p.Flaw)
+			flaw = p.Diagnose(p.Flaw)
 		}
 		return p.Text, p.Literal, true
 	})

@@ -1,24 +1,23 @@
 package syntax
 
 import (
+	"encoding/json"
 	"errors"
 	"regexp"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/magiconair/properties"
 
 	"github.com/springhare/springhare/config/internal/property"
 )
 
-var surrogatePair = regexp.MustCompile(`\\\\|\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2})`)
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 
 // Properties reads Java's format, with #--- or !--- between documents. The
 // library knows no lines, so it is given one entry at a time.
 func Properties(source string, data []byte) ([]property.Document, error) {
-	text := Text(data)
-	if err := checkText(source, text); err != nil {
+	text, err := fileText(source, data)
+	if err != nil {
 		return nil, err
 	}
 	docs := []property.Document{nil}
@@ -46,7 +45,7 @@ func Properties(source string, data []byte) ([]property.Document, error) {
 		if err != nil {
 			return nil, refuse(source, first+1, err)
 		}
-		p.Origin = property.Origin{Source: source, Line: first + 1}
+		p.Origin, p.Flaw = property.Origin{Source: source, Line: first + 1}, flaw(p.Text, false)
 		docs[len(docs)-1] = append(docs[len(docs)-1], p)
 	}
 	return docs, nil
@@ -54,33 +53,34 @@ func Properties(source string, data []byte) ([]property.Document, error) {
 
 func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
 
-func parseEntry(entry string) (property.Property, error) {
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	parsed, err := loader.LoadBytes([]byte(joinSurrogates(entry) + "\n\n"))
-	if err != nil || parsed.Len() != 1 {
-		return property.Property{}, errors.New(`is not key=value, or has a \u without four hex digits; write a backslash as \\`)
+func parseEntry(entry string) (*property.Property, error) {
+	key, text, ok := strings.Cut(entry, "=")
+	if !ok || strings.ContainsAny(key, ": \t\f") || strings.Contains(entry, `\`) { // The library allocates kilobytes for each call.
+		loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+		parsed, err := loader.LoadBytes([]byte(joinSurrogates(entry) + "\n\n"))
+		if err != nil || parsed.Len() != 1 {
+			return nil, errors.New(`is not key=value, or has a \u without four hex digits; write a backslash as \\`)
+		}
+		key = parsed.Keys()[0]
+		text, _ = parsed.Get(key)
+	} else {
+		text = strings.TrimLeft(text, " \t\f")
 	}
-	key := parsed.Keys()[0]
-	text, _ := parsed.Get(key)
 	path := property.ParsePath(key)
 	if len(key) > MaxKeySize || len(path) > MaxDepth {
-		return property.Property{}, errKey
+		return nil, errKey
 	}
-	return property.Property{Path: path, Text: text, Flaw: flaw(text, false)}, nil
+	return property.New(path, text, property.Origin{}), nil
 }
 
 // joinSurrogates decodes the pairs of \u escapes that Java writes for one
 // character, which the library would take for two invalid ones.
 func joinSurrogates(entry string) string {
-	if !strings.Contains(entry, `\u`) {
-		return entry
-	}
 	return surrogatePair.ReplaceAllStringFunc(entry, func(pair string) string {
-		if pair == `\\` {
+		var decoded string
+		if pair == `\\` || json.Unmarshal([]byte(`"`+pair+`"`), &decoded) != nil {
 			return pair
 		}
-		high, _ := strconv.ParseUint(pair[2:6], 16, 16)
-		low, _ := strconv.ParseUint(pair[8:], 16, 16)
-		return string(utf16.DecodeRune(rune(high), rune(low)))
+		return decoded
 	})
 }

@@ -31,7 +31,7 @@ var (
 	encrypted  = regexp.MustCompile(`^(\{cipher\}.+|ENC\(.+\))$`)
 )
 
-// Parser reads the documents of a file. Its error is a [property.Remark].
+// Parser reads the documents of a file. Its error is a [property.Diagnostic].
 type Parser func(source string, data []byte) ([]property.Document, error)
 
 // For returns the parser of a file name extension such as .yml, or nil.
@@ -57,14 +57,15 @@ func splitLines(text string) []string {
 }
 
 func refuse(source string, line int, err error) error {
-	return property.Remark{Origin: property.Origin{Source: source, Line: line}, Err: err}
+	return property.Diagnostic{Origin: property.Origin{Source: source, Line: line}, Err: err}
 }
 
-func checkText(source, text string) error {
+func fileText(source string, data []byte) (string, error) {
+	text := Text(data)
 	if strings.Contains(text, "\x00") {
-		return refuse(source, 0, errors.New("holds NUL bytes, as UTF-16 does; save the file as UTF-8"))
+		return "", refuse(source, 0, errors.New("holds NUL bytes, as UTF-16 does; save the file as UTF-8"))
 	}
-	return nil
+	return text, nil
 }
 
 // flaw spots text that some other tool was meant to replace, or has replaced.

@@ -17,8 +17,8 @@ import (
 
 // YAML reads every document of a YAML file. Scalars stay the text that was typed.
 func YAML(source string, data []byte) ([]property.Document, error) {
-	text := Text(data)
-	if err := checkText(source, text); err != nil {
+	text, err := fileText(source, data)
+	if err != nil {
 		return nil, err
 	}
 	var docs []property.Document
@@ -75,7 +75,7 @@ func (f *flattener) walk(node *yaml.Node, path property.Path, keySize, line int)
 		f.doc = append(f.doc, scalar(node, path, property.Origin{Source: f.source, Line: line}))
 	case node.Kind == yaml.SequenceNode:
 		for i, item := range node.Content {
-			if err := f.walk(item, slices.Concat(path, property.Path{{Index: i, Indexed: true}}), keySize, item.Line); err != nil {
+			if err := f.walk(item, slices.Concat(path, property.Path{{Index: int32(i), Indexed: true}}), keySize, item.Line); err != nil {
 				return err
 			}
 		}
@@ -96,6 +96,9 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, vis
 	own := make(map[string]int, len(node.Content)/2)
 	for pair := range slices.Chunk(node.Content, 2) {
 		key, value := resolve(pair[0]), resolve(pair[1])
+		if key.Kind == yaml.SequenceNode && len(key.Content) == 1 && key.Content[0].Kind == yaml.ScalarNode { // Spring's [a.b], unquoted
+			key = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + key.Content[0].Value + "]", Line: key.Line}
+		}
 		if err := checkKey(key, own); err != nil {
 			return refuse(f.source, key.Line, err)
 		}
@@ -147,8 +150,9 @@ func resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func scalar(node *yaml.Node, path property.Path, origin property.Origin) property.Property {
-	p := property.Property{Path: path, Origin: origin, Text: node.Value, Quoted: node.Style != 0 && node.Tag == "!!str"}
+func scalar(node *yaml.Node, path property.Path, origin property.Origin) *property.Property {
+	p := property.New(path, node.Value, origin)
+	p.Quoted = node.Style != 0 && node.Tag == "!!str"
 	switch {
 	case !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null":
 		p.Flaw = errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes")

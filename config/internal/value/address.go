@@ -53,7 +53,7 @@ func ParseAddress(text string) (Address, error) {
 	if colon := strings.LastIndex(text, ":"); colon > strings.LastIndex(text, "]") {
 		port, err := Port(text[colon+1:])
 		if err != nil {
-			return Address{}, errors.New("needs a port from 1 to 65535")
+			return Address{}, errors.New("needs a port from 1 to 65535; a comma in a login is written %2C")
 		}
 		text, a.Port = text[:colon], port
 	}

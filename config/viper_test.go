@@ -1,0 +1,53 @@
+package config_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/viper"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/config"
+)
+
+func readViper(t *testing.T, text string) *viper.Viper {
+	v := viper.New()
+	v.SetConfigType("yaml")
+	require.NoError(t, v.ReadConfig(strings.NewReader(text)))
+	return v
+}
+
+func TestAServiceHandsOverItsViper(t *testing.T) {
+	v := readViper(t, `
+stage: test
+mq:
+  addresses: [a, "b:1"]
+  password: "0123"
+  template.max-in-flight: 1.0e6
+  topology.queues: [{name: "Orders.${stage}", arguments: {x-expires: 1000, x-note: "7"}}]`)
+	v.SetDefault("mq.template.send-timeout", 5*time.Second)
+	v.SetEnvPrefix("shop")
+	v.SetEnvKeyReplacer(strings.NewReplacer(".", "_", "-", "_"))
+	v.AutomaticEnv()
+
+	files := yml("mq.username: file").with("$SHOP_MQ_VIRTUAL_HOST", "own").with("$MQ_ADDRESSES", "c")
+	cfg := files.load(t, config.Viper(v), config.Prefix("mq"))
+	requireValues(t, cfg, values{
+		"addresses": "[c:5672]", "username": "guest", "password": "0123", "virtual-host": "own",
+		"template.send-timeout": "5s", "template.max-in-flight": "1000000",
+	})
+	assert.Equal(t, []config.Queue{{Name: "Orders.test", Arguments: map[string]any{"x-expires": int64(1000), "x-note": "7"}}}, cfg.Topology.Queues)
+	assert.Contains(t, strings.Join(cfg.Notices(), ""), "in lower case")
+}
+
+func TestAViperIsCheckedAsAFileIs(t *testing.T) {
+	for text, want := range map[string]string{
+		"spring.rabbitmq.password: 0123": "viper: spring.rabbitmq.password: was not read as text",
+		"spring.rabbitmq.hots: a":        "did you mean host?",
+		"rabbitmq.host: a":               `config.Prefix("rabbitmq")`,
+	} {
+		assert.Contains(t, tree{}.refusal(t, config.Viper(readViper(t, text))), want)
+	}
+}
