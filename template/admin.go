@@ -33,7 +33,7 @@ func (a Admin) Declare(ctx context.Context, t config.Topology) error {
 	}
 	session, err := a.session(ctx)
 	if err == nil {
-		err = topology.PlanOf(t).Declare(ctx, session)
+		err = a.t.topology.PlanOf(t).Declare(ctx, session)
 	}
 	if err == nil {
 		err = a.t.topology.Add(t)
@@ -43,28 +43,28 @@ func (a Admin) Declare(ctx context.Context, t config.Topology) error {
 
 // Bind routes messages from an exchange to a queue.
 func (a Admin) Bind(ctx context.Context, queue string, b config.Binding) error {
-	return a.change(ctx, topology.Bond{Binding: b, Destination: queue}, topology.Bond.Bind, a.t.topology.Bind)
+	return a.change(ctx, topology.Binding{Binding: b, Destination: queue}, topology.Binding.Bind, a.t.topology.Bind)
 }
 
 // Unbind undoes [Admin.Bind], or a binding of the topology.
 func (a Admin) Unbind(ctx context.Context, queue string, b config.Binding) error {
-	return a.change(ctx, topology.Bond{Binding: b, Destination: queue}, topology.Bond.Unbind, a.t.topology.Unbind)
+	return a.change(ctx, topology.Binding{Binding: b, Destination: queue}, topology.Binding.Unbind, a.t.topology.Unbind)
 }
 
 // BindExchange routes messages from the binding's exchange to another.
 func (a Admin) BindExchange(ctx context.Context, exchange string, b config.Binding) error {
-	return a.change(ctx, topology.Bond{Binding: b, Destination: exchange, ToExchange: true}, topology.Bond.Bind, a.t.topology.Bind)
+	return a.change(ctx, topology.Binding{Binding: b, Destination: exchange, ToExchange: true}, topology.Binding.Bind, a.t.topology.Bind)
 }
 
 // UnbindExchange undoes [Admin.BindExchange], or a binding of the topology.
 func (a Admin) UnbindExchange(ctx context.Context, exchange string, b config.Binding) error {
-	return a.change(ctx, topology.Bond{Binding: b, Destination: exchange, ToExchange: true}, topology.Bond.Unbind, a.t.topology.Unbind)
+	return a.change(ctx, topology.Binding{Binding: b, Destination: exchange, ToExchange: true}, topology.Binding.Unbind, a.t.topology.Unbind)
 }
 
-func (a Admin) change(ctx context.Context, b topology.Bond, apply func(topology.Bond, context.Context, *link.Session) error, remember func(topology.Bond)) error {
+func (a Admin) change(ctx context.Context, b topology.Binding, apply func(topology.Binding, context.Context, *link.Session) error, remember func(topology.Binding)) error {
 	session, err := a.session(ctx)
 	if err == nil {
-		err = apply(b, ctx, session)
+		err = apply(a.t.topology.Resolve(b), ctx, session)
 	}
 	if err == nil {
 		remember(b)
@@ -79,27 +79,50 @@ func (a Admin) DeleteExchange(ctx context.Context, name string) error {
 	return err
 }
 
-// DeleteQueue deletes a queue with its messages. A missing one is no error.
+// DeleteQueue deletes a queue with its messages, and with its partitions if the
+// topology gives it any. A missing one is no error.
 func (a Admin) DeleteQueue(ctx context.Context, name string) error {
+	partitions := len(a.t.topology.Partitions(name))
 	a.t.topology.RemoveQueue(name) // first, or a listener would bring it back
-	_, err := named(ctx, a, "delete queue", name, func(ch *amqp.Channel) (int, error) { return ch.QueueDelete(name, false, false, false) })
+	_, err := named(ctx, a, "delete queue", name, func(ch *amqp.Channel) (int, error) { return 0, topology.Delete(ch, name, partitions) })
 	return err
 }
 
 // Purge deletes the ready messages of a queue, and returns how many there were.
 func (a Admin) Purge(ctx context.Context, queue string) (int, error) {
-	return named(ctx, a, "purge queue", queue, func(ch *amqp.Channel) (int, error) {
-		n, err := ch.QueuePurge(queue, false)
-		return n, topology.Missing(err)
+	return named(ctx, a, "purge queue", queue, func(ch *amqp.Channel) (total int, err error) {
+		for _, name := range a.holders(queue) {
+			n, err := ch.QueuePurge(name, false)
+			if err != nil {
+				return 0, topology.Missing(err)
+			}
+			total += n
+		}
+		return total, nil
 	})
 }
 
-// Inspect returns the depth and consumers of a queue, or an [ErrNoQueue].
+// Inspect returns the depth and consumers of a queue, or an [ErrNoQueue]. For a
+// partitioned queue of the topology they are the sums over its partitions.
 func (a Admin) Inspect(ctx context.Context, queue string) (QueueInfo, error) {
-	return named(ctx, a, "inspect queue", queue, func(ch *amqp.Channel) (QueueInfo, error) {
-		q, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-		return QueueInfo{Ready: q.Messages, Consumers: q.Consumers}, topology.Missing(err)
+	return named(ctx, a, "inspect queue", queue, func(ch *amqp.Channel) (info QueueInfo, err error) {
+		for _, name := range a.holders(queue) {
+			q, err := ch.QueueDeclarePassive(name, false, false, false, false, nil)
+			if err != nil {
+				return QueueInfo{}, topology.Missing(err)
+			}
+			info.Ready, info.Consumers = info.Ready+q.Messages, info.Consumers+q.Consumers
+		}
+		return info, nil
 	})
+}
+
+// holders returns the queues in which the broker keeps the messages of queue.
+func (a Admin) holders(queue string) []string {
+	if partitions := a.t.topology.Partitions(queue); partitions != nil {
+		return partitions
+	}
+	return []string{queue}
 }
 
 // named makes one call about a queue or an exchange.

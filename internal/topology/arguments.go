@@ -2,7 +2,6 @@ package topology
 
 import (
 	"maps"
-	"strings"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/wire"
@@ -11,6 +10,9 @@ import (
 const (
 	argQueueType          = "x-queue-type"
 	argMessageTTL         = "x-message-ttl"
+	argMaxPriority        = "x-max-priority"
+	argMaxLength          = "x-max-length"
+	argMaxLengthBytes     = "x-max-length-bytes"
 	argOverflow           = "x-overflow"
 	argSingleActive       = "x-single-active-consumer"
 	argDeliveryLimit      = "x-delivery-limit"
@@ -28,16 +30,16 @@ func givenArguments(q config.Queue) map[string]any {
 		args[argQueueType] = string(q.Type)
 	}
 	if q.MaxPriority > 0 {
-		args["x-max-priority"] = q.MaxPriority
+		args[argMaxPriority] = q.MaxPriority
 	}
 	if q.MessageTTL > 0 {
 		args[argMessageTTL] = wire.Millis(q.MessageTTL)
 	}
 	if q.MaxLength > 0 {
-		args["x-max-length"], args[argOverflow] = q.MaxLength, rejectPublish
+		args[argMaxLength], args[argOverflow] = q.MaxLength, rejectPublish
 	}
 	if q.MaxLengthBytes > 0 {
-		args["x-max-length-bytes"], args[argOverflow] = q.MaxLengthBytes, rejectPublish
+		args[argMaxLengthBytes], args[argOverflow] = q.MaxLengthBytes, rejectPublish
 	}
 	if q.SingleActiveConsumer {
 		args[argSingleActive] = true
@@ -48,21 +50,43 @@ func givenArguments(q config.Queue) map[string]any {
 
 func isQuorum(args map[string]any) bool { return args[argQueueType] == string(config.Quorum) }
 
-// arguments returns what a queue is declared with, and whether it dead-letters
-// to its parking queue. It sees to it that a delivery limit deletes nothing.
-func arguments(q config.Queue, brokerMajor int) (args map[string]any, parks bool) {
+// deadLettersToParking reports whether the broker itself is told to move what a
+// queue gives up on to its parking queue, so that a delivery limit deletes nothing.
+func deadLettersToParking(q config.Queue) bool {
 	given := givenArguments(q)
-	if _, own := given[argDeadLetterExchange]; own || !isQuorum(given) {
-		return given, false
+	_, own := given[argDeadLetterExchange]
+	return isQuorum(given) && !own && !IsParking(q.Name)
+}
+
+// addedArguments returns the safeguards that Springhare adds to the given arguments.
+// Brokers before RabbitMQ 4 have no default delivery limit to lift.
+func addedArguments(q config.Queue, liftLimit bool) map[string]any {
+	given, added := givenArguments(q), map[string]any{}
+	has := func(name string) bool { return given[name] != nil }
+	switch {
+	case deadLettersToParking(q):
+		added = deadLetterTo("")
+		added[argDeadLetterKey] = wire.ParkingQueue(q.Name)
+	case IsParking(q.Name) && !has(argDeadLetterExchange):
+		if isQuorum(given) && liftLimit {
+			added[argDeliveryLimit] = -1
+		}
+		if !has(argMaxLength) && !has(argMaxLengthBytes) && given[argQueueType] != string(Stream) {
+			added[argOverflow] = rejectPublish // or a policy's max-length would drop the oldest
+		}
 	}
-	if parks = !strings.HasSuffix(q.Name, wire.ParkingSuffix); parks {
-		args = deadLetterTo("")
-		args[argDeadLetterKey] = wire.ParkingQueue(q.Name)
-	} else if args = map[string]any{}; brokerMajor >= 4 { // earlier brokers have no limit to lift
-		args[argDeliveryLimit] = -1
+	if has(argMaxPriority) {
+		added[argQueueType] = string(config.Classic) // whatever the vhost's default
 	}
-	maps.Copy(args, given)
-	return args, parks
+	maps.DeleteFunc(added, func(name string, _ any) bool { return has(name) })
+	return added
+}
+
+// Arguments returns what a queue is declared with. liftLimit is for RabbitMQ 4 and later.
+func Arguments(q config.Queue, liftLimit bool) map[string]any {
+	args := givenArguments(q)
+	maps.Copy(args, addedArguments(q, liftLimit))
+	return args
 }
 
 // deadLetterTo returns the arguments with which a quorum queue keeps a dead

@@ -1,29 +1,14 @@
 package topology
 
 import (
-	"context"
-	"errors"
 	"math/bits"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/config"
-	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/wire"
 )
-
-// EnsureParking declares the parking queue of queue, unless there is one.
-func EnsureParking(ctx context.Context, s *link.Session, queue string, quorum bool) error {
-	parking := config.Queue{Name: wire.ParkingQueue(queue)}
-	if quorum {
-		parking.Type = config.Quorum
-	}
-	if _, err := Inspect(ctx, s, parking.Name); !errors.Is(err, wire.ErrNoQueue) {
-		return describe(err, "look for queue %q", parking.Name)
-	}
-	return declareQueue(ctx, s, parking)
-}
 
 // holdingQueue describes a queue that passes each message to exchange after delay.
 func holdingQueue(delay time.Duration, exchange string) config.Queue {

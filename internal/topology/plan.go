@@ -1,35 +1,31 @@
 package topology
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"strings"
-
-	amqp "github.com/rabbitmq/amqp091-go"
+	"slices"
 
 	"github.com/springhare/springhare/config"
-	"github.com/springhare/springhare/internal/link"
-	"github.com/springhare/springhare/internal/wire"
 )
 
 // Plan is a list of things to declare.
 type Plan struct {
 	exchanges []config.Exchange
 	queues    []config.Queue
-	bonds     []Bond
+	bindings  []Binding
+
+	// registry, if set, isolates dangerous declarations and hears what they find.
+	registry *Registry
+	reusing  bool
 }
 
 // PlanOf returns the plan that declares t.
 func PlanOf(t config.Topology) Plan {
-	p := Plan{queues: t.Queues[:len(t.Queues):len(t.Queues)]}
+	p := Plan{queues: slices.Clip(t.Queues)}
 	for _, e := range t.Exchanges {
 		p.addExchange(e)
 	}
 	for _, q := range t.Queues {
 		for _, b := range q.Bindings {
-			p.bonds = append(p.bonds, Bond{Binding: b, Destination: q.Name})
+			p.bindings = append(p.bindings, Binding{Binding: b, Destination: q.Name}.into(q))
 		}
 	}
 	return p
@@ -38,123 +34,63 @@ func PlanOf(t config.Topology) Plan {
 func (p *Plan) addExchange(e config.Exchange) {
 	p.exchanges = append(p.exchanges, e)
 	for _, b := range e.Bindings {
-		p.bonds = append(p.bonds, Bond{Binding: b, Destination: e.Name, ToExchange: true})
+		p.bindings = append(p.bindings, Binding{Binding: b, Destination: e.Name, ToExchange: true})
 	}
 }
 
 // Empty reports whether there is nothing to declare.
-func (p Plan) Empty() bool { return len(p.exchanges)+len(p.queues)+len(p.bonds) == 0 }
+func (p Plan) Empty() bool { return len(p.exchanges)+len(p.queues)+len(p.bindings) == 0 }
 
-// Declare carries out the plan. A refusal does not stop it: it declares what
-// it can and returns every refusal.
-func (p Plan) Declare(ctx context.Context, s *link.Session) error {
-	var failures []error
-	step := func(declare func() error) {
-		if len(failures) > 0 && (ctx.Err() != nil || !s.Alive()) {
-			return
-		}
-		if err := declare(); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	for _, e := range p.exchanges {
-		step(func() error { return declareExchange(ctx, s, e) })
-	}
-	// Parking queues go first, so that the application's own description of one prevails.
-	for _, parking := range []bool{true, false} {
-		for _, q := range p.queues {
-			if strings.HasSuffix(q.Name, wire.ParkingSuffix) == parking {
-				step(func() error { return declareQueue(ctx, s, q) })
-			}
-		}
-	}
-	for _, b := range p.bonds {
-		step(func() error { return b.Bind(ctx, s) })
-	}
-	return errors.Join(failures...)
+// Reusing returns a plan that takes what exists under its names as it is, and
+// needs no permission to configure if all of it does.
+func (p Plan) Reusing() Plan {
+	p.reusing = true
+	return p
 }
 
-func declareExchange(ctx context.Context, s *link.Session, e config.Exchange) error {
-	err := call(ctx, s, e.Arguments, func(ch *amqp.Channel, args amqp.Table) error {
-		return ch.ExchangeDeclare(e.Name, cmp.Or(e.Type, amqp.ExchangeDirect), !e.Transient, e.AutoDelete, e.Internal, false, args)
-	})
-	return describe(err, "declare exchange %q", e.Name)
-}
-
-func declareQueue(ctx context.Context, s *link.Session, q config.Queue) error {
-	given, parks := arguments(q, s.BrokerMajor())
-	if parks {
-		if err := EnsureParking(ctx, s, q.Name, true); err != nil {
-			return err
-		}
+// With returns the plan followed by the others. Of two things with one name, the first stays.
+func (p Plan) With(others ...Plan) Plan {
+	p.exchanges, p.queues, p.bindings = slices.Clone(p.exchanges), slices.Clone(p.queues), slices.Clone(p.bindings)
+	for _, other := range others {
+		p.exchanges = append(p.exchanges, other.exchanges...)
+		p.queues = append(p.queues, other.queues...)
+		p.bindings = append(p.bindings, other.bindings...)
 	}
-	err := call(ctx, s, given, func(ch *amqp.Channel, args amqp.Table) error {
-		_, err := ch.QueueDeclare(q.Name, !q.Transient, q.AutoDelete, q.Exclusive, false, args)
-		return err
-	})
-	return describe(err, "declare queue %q", q.Name)
+	p.exchanges = distinct(p.exchanges, func(e config.Exchange) string { return e.Name })
+	p.queues = distinct(p.queues, func(q config.Queue) string { return q.Name })
+	p.bindings = distinct(p.bindings, Binding.Identity)
+	return p
 }
 
-// Bind makes the binding on the broker.
-func (b Bond) Bind(ctx context.Context, s *link.Session) error {
-	return b.change(ctx, s, "bind %q to exchange %q", func(ch *amqp.Channel, args amqp.Table) error {
-		if b.ToExchange {
-			return ch.ExchangeBind(b.Destination, b.Key, b.Exchange, false, args)
-		}
-		return ch.QueueBind(b.Destination, b.Key, b.Exchange, false, args)
+func distinct[T any](items []T, key func(T) string) []T {
+	seen := make(map[string]bool, len(items))
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeated := seen[key(item)]
+		seen[key(item)] = true
+		return repeated
 	})
 }
 
-// Unbind removes the binding from the broker.
-func (b Bond) Unbind(ctx context.Context, s *link.Session) error {
-	return b.change(ctx, s, "unbind %q from exchange %q", func(ch *amqp.Channel, args amqp.Table) error {
-		if b.ToExchange {
-			return ch.ExchangeUnbind(b.Destination, b.Key, b.Exchange, false, args)
+// Contents is all that a plan puts into a broker. Bindings are listed apart
+// from their destinations, and each partition is a queue.
+type Contents struct {
+	Exchanges []config.Exchange
+	Queues    []config.Queue
+	Bindings  []Binding
+}
+
+// Contents returns what the plan declares, with the queues that come with others.
+func (p Plan) Contents() Contents {
+	var derived []Plan
+	for _, q := range p.queues {
+		if q.Partitions > 0 {
+			derived = append(derived, partitionPlan(q), Plan{queues: []config.Queue{entranceQueue(q.Name)}})
 		}
-		return ch.QueueUnbind(b.Destination, b.Key, b.Exchange, args)
-	})
-}
-
-func (b Bond) change(ctx context.Context, s *link.Session, what string, fn func(*amqp.Channel, amqp.Table) error) error {
-	err := errors.Join(wire.CheckName("destination", b.Destination), wire.CheckName("exchange", b.Exchange), wire.CheckName("key", b.Key))
-	if err == nil {
-		err = call(ctx, s, b.Arguments, fn)
+		if comesWithParking(q) {
+			derived = append(derived, parkingPlan(q.Name, true))
+		}
 	}
-	return describe(err, what, b.Destination, b.Exchange)
-}
-
-// Inspect returns the state of a queue without declaring it.
-func Inspect(ctx context.Context, s *link.Session, name string) (amqp.Queue, error) {
-	var q amqp.Queue
-	err := s.Call(ctx, func(ch *amqp.Channel) (err error) {
-		q, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
-		return err
-	})
-	if err != nil {
-		return amqp.Queue{}, Missing(err)
-	}
-	return q, nil
-}
-
-// Missing marks the broker's "not found" for a queue as [wire.ErrNoQueue].
-func Missing(err error) error {
-	if wire.Code(err) == amqp.NotFound {
-		return fmt.Errorf("%w: %w", wire.ErrNoQueue, err)
-	}
-	return err
-}
-
-func call(ctx context.Context, s *link.Session, arguments map[string]any, fn func(*amqp.Channel, amqp.Table) error) error {
-	args, err := wire.Table(arguments)
-	if err != nil {
-		return fmt.Errorf("arguments: %w", err)
-	}
-	return s.Call(ctx, func(ch *amqp.Channel) error { return fn(ch, args) })
-}
-
-func describe(err error, format string, args ...any) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
+	p.queues = slices.DeleteFunc(slices.Clone(p.queues), func(q config.Queue) bool { return q.Partitions > 0 })
+	p = p.With(derived...)
+	return Contents{p.exchanges, p.queues, p.bindings}
 }

@@ -4,9 +4,9 @@ package topology
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/friend"
@@ -15,26 +15,28 @@ import (
 
 // Registry is the topology that a service wants to exist.
 type Registry struct {
-	dynamic bool
+	dynamic   bool
+	isolation isolation
+	// entrances maps each partitioned queue to its exchange. Sends read it, so it is replaced and never changed.
+	entrances atomic.Pointer[map[string]string]
 
 	mu        sync.Mutex
 	exchanges map[string]config.Exchange
 	queues    map[string]config.Queue
 	// added are the bindings made at run time, to queues that may be anyone's.
-	added []Bond
+	added []Binding
+	// partitionOf maps the queue of each partition to the name in the topology.
+	partitionOf map[string]string
+	// found is what the broker has shown of a queue.
+	found map[string]finding
 }
 
-// Bond is a binding together with its destination.
-type Bond struct {
-	config.Binding
-	Destination string
-	ToExchange  bool
-}
-
-// NewRegistry returns an empty registry. Unless dynamic, it offers nothing for
-// declaring, since its contents belong to someone else.
+// NewRegistry returns an empty registry. Unless dynamic, it offers only exclusive
+// queues for declaring, since the rest belongs to someone else.
 func NewRegistry(dynamic bool) *Registry {
-	return &Registry{dynamic: dynamic, exchanges: map[string]config.Exchange{}, queues: map[string]config.Queue{}}
+	r := &Registry{dynamic: dynamic, exchanges: map[string]config.Exchange{}, queues: map[string]config.Queue{}, found: map[string]finding{}}
+	r.indexPartitions()
+	return r
 }
 
 // Add merges t into the registry. An entry that holds only a name and bindings
@@ -46,6 +48,9 @@ func (r *Registry) Add(t config.Topology) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if slices.ContainsFunc(t.Queues, func(q config.Queue) bool { return q.Partitions > 0 }) {
+		defer r.indexPartitions()
+	}
 	for _, e := range t.Exchanges {
 		if err := merge(r.exchanges, e.Name, e, friend.Of[config.Config]().MergeExchange); err != nil {
 			return err
@@ -70,7 +75,7 @@ func merge[T any](known map[string]T, name string, entry T, unite func(earlier, 
 }
 
 // Bind remembers a binding.
-func (r *Registry) Bind(b Bond) {
+func (r *Registry) Bind(b Binding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !slices.ContainsFunc(r.added, b.same) {
@@ -79,18 +84,23 @@ func (r *Registry) Bind(b Bond) {
 }
 
 // Unbind forgets a binding.
-func (r *Registry) Unbind(b Bond) {
+func (r *Registry) Unbind(b Binding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.dropBonds(b.same)
+	r.dropBindings(b.same)
 }
 
 // RemoveQueue forgets a queue and its bindings.
 func (r *Registry) RemoveQueue(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	partitioned := r.queues[name].Partitions > 0
 	delete(r.queues, name)
-	r.added = slices.DeleteFunc(r.added, func(b Bond) bool { return !b.ToExchange && b.Destination == name })
+	delete(r.found, name)
+	if partitioned {
+		r.indexPartitions()
+	}
+	r.added = slices.DeleteFunc(r.added, func(b Binding) bool { return !b.ToExchange && b.Destination == name })
 }
 
 // RemoveExchange forgets an exchange and the bindings from and to it.
@@ -98,12 +108,12 @@ func (r *Registry) RemoveExchange(name string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.exchanges, name)
-	r.dropBonds(func(b Bond) bool { return b.Exchange == name || (b.ToExchange && b.Destination == name) })
+	r.dropBindings(func(b Binding) bool { return b.Exchange == name || (b.ToExchange && b.Destination == name) })
 }
 
-func (r *Registry) dropBonds(match func(Bond) bool) {
+func (r *Registry) dropBindings(match func(Binding) bool) {
 	without := func(bindings []config.Binding, destination string, toExchange bool) []config.Binding {
-		return slices.DeleteFunc(slices.Clone(bindings), func(b config.Binding) bool { return match(Bond{b, destination, toExchange}) })
+		return slices.DeleteFunc(slices.Clone(bindings), func(b config.Binding) bool { return match(Binding{b, destination, toExchange}) })
 	}
 	for name, q := range r.queues {
 		q.Bindings = without(q.Bindings, name, false)
@@ -116,27 +126,35 @@ func (r *Registry) dropBonds(match func(Bond) bool) {
 	r.added = slices.DeleteFunc(r.added, match)
 }
 
-func (b Bond) same(other Bond) bool {
-	if len(b.Arguments) == 0 && len(other.Arguments) == 0 {
-		b.Arguments, other.Arguments = nil, nil
+// PlanOf returns the plan that declares t on the registry's behalf, without adding it.
+func (r *Registry) PlanOf(t config.Topology) Plan {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.planOf(t)
+}
+
+func (r *Registry) planOf(t config.Topology, added ...Binding) Plan {
+	p := PlanOf(t)
+	p.registry = r
+	for _, b := range added {
+		p.bindings = append(p.bindings, b.into(r.queues[b.Destination]))
 	}
-	return reflect.DeepEqual(b, other)
+	return p
 }
 
 // Shared returns what any connection may declare.
 func (r *Registry) Shared() Plan {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if !r.dynamic {
 		return Plan{}
 	}
-	p := PlanOf(config.Topology{Exchanges: sorted(r.exchanges), Queues: r.queuesWhere(false)})
-	for _, b := range r.added {
-		if b.ToExchange || !r.queues[b.Destination].Exclusive {
-			p.bonds = append(p.bonds, b)
-		}
-	}
-	return p
+	return r.shared()
+}
+
+func (r *Registry) shared() Plan {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	added := slices.DeleteFunc(slices.Clone(r.added), func(b Binding) bool { return !b.ToExchange && r.queues[b.Destination].Exclusive })
+	return r.planOf(config.Topology{Exchanges: sorted(r.exchanges), Queues: r.queuesWhere(false)}, added...)
 }
 
 // Exclusive returns the exclusive queues, which the consuming connection must declare.
@@ -146,38 +164,40 @@ func (r *Registry) Exclusive() Plan {
 	return r.planFor(r.queuesWhere(true))
 }
 
-// Queue returns what brings back one queue, and nothing if it is not the service's.
+// Queue returns what brings back one queue, or the one that it is a partition
+// of. It is empty if the queue is not the service's to declare.
 func (r *Registry) Queue(name string) Plan {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	q, ok := r.queues[name]
-	if !ok {
+	q, ok := r.queues[r.listedName(name)]
+	if !ok || !r.declares(q) {
 		return Plan{}
 	}
 	return r.planFor([]config.Queue{q})
 }
 
+// declares reports whether the service declares a listed queue. Nobody else can declare an exclusive one.
+func (r *Registry) declares(q config.Queue) bool { return r.dynamic || q.Exclusive }
+
 // planFor covers queues, their parking queues, and all that routes to them.
 func (r *Registry) planFor(queues []config.Queue) Plan {
-	if !r.dynamic {
-		return Plan{}
-	}
-	p := PlanOf(config.Topology{Queues: queues})
 	wanted := map[string]bool{}
 	for _, q := range queues {
 		wanted[q.Name] = true
+	}
+	added := slices.DeleteFunc(slices.Clone(r.added), func(b Binding) bool { return b.ToExchange || !wanted[b.Destination] })
+	p := r.planOf(config.Topology{Queues: queues}, added...)
+	if !r.dynamic {
+		return p
+	}
+	for _, q := range queues {
 		if parking, ok := r.queues[wire.ParkingQueue(q.Name)]; ok {
 			p.queues = append(p.queues, parking)
 		}
 	}
-	for _, b := range r.added {
-		if !b.ToExchange && wanted[b.Destination] {
-			p.bonds = append(p.bonds, b)
-		}
-	}
 	seen := map[string]bool{}
-	for i := 0; i < len(p.bonds); i++ { // the list grows as the routes are followed upstream
-		if e, ok := r.exchanges[p.bonds[i].Exchange]; ok && !seen[e.Name] {
+	for i := 0; i < len(p.bindings); i++ { // the list grows as the routes are followed upstream
+		if e, ok := r.exchanges[p.bindings[i].Exchange]; ok && !seen[e.Name] {
 			seen[e.Name] = true
 			p.addExchange(e)
 		}

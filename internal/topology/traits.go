@@ -1,6 +1,10 @@
 package topology
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/springhare/springhare/config"
+)
 
 // Traits are what settling a delivery needs to know about its queue.
 type Traits struct {
@@ -8,7 +12,7 @@ type Traits struct {
 	Declared  bool
 	Quorum    bool
 	Temporary bool
-	// OwnDeadLetters is true if the application gave the queue a dead-letter exchange.
+	// OwnDeadLetters is true if the topology gives the queue a dead-letter exchange, and that is not known to be missing.
 	OwnDeadLetters bool
 	// DeadLetters is true if what the broker gives up on is known to go somewhere.
 	DeadLetters  bool
@@ -17,23 +21,52 @@ type Traits struct {
 	OwnLimit bool
 }
 
-// Traits returns what is known of a queue.
+// finding is what the broker has shown of a queue, beyond or against the topology.
+type finding struct {
+	// kind is set if the topology would have misled about the type.
+	kind config.QueueType
+	// differs is true if the queue was there already, and may not be as described.
+	differs bool
+	// deadEnd is true if its dead-letter exchange is missing.
+	deadEnd bool
+}
+
+func (r *Registry) note(queue string, change func(*finding)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.found[queue]
+	if change(&f); f == (finding{}) {
+		delete(r.found, queue)
+	} else {
+		r.found[queue] = f
+	}
+}
+
+// listed returns the topology's entry for a queue, or for the one that it is a partition of.
+func (r *Registry) listed(queue string) (config.Queue, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	q, ok := r.queues[r.listedName(queue)]
+	return q, ok
+}
+
+// Traits returns what is known of a queue or a partition. Declaring and [Registry.Prepare] add to that.
 func (r *Registry) Traits(name string) Traits {
 	r.mu.Lock()
-	q, listed := r.queues[name]
+	q, listed := r.queues[r.listedName(name)]
+	found := r.found[r.listedName(name)]
 	r.mu.Unlock()
 
-	given := givenArguments(q)
+	given := givenArguments(asPartition(q))
+	_, ownExchange := given[argDeadLetterExchange]
 	t := Traits{
-		Declared:     listed && r.dynamic,
-		Quorum:       isQuorum(given),
-		Temporary:    q.Exclusive || q.AutoDelete || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "spring.gen-"),
-		SingleActive: given[argSingleActive] == true,
+		Declared:       listed && r.declares(q) && !found.differs,
+		Quorum:         found.kind == config.Quorum || (found.kind == "" && isQuorum(given)),
+		Temporary:      q.Exclusive || q.AutoDelete || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "spring.gen-"),
+		SingleActive:   given[argSingleActive] == true,
+		OwnDeadLetters: ownExchange && !found.deadEnd,
 	}
-	if t.Declared {
-		_, t.OwnDeadLetters = given[argDeadLetterExchange]
-		_, t.OwnLimit = given[argDeliveryLimit]
-		t.DeadLetters = t.Quorum || t.OwnDeadLetters
-	}
+	t.DeadLetters = t.OwnDeadLetters || (t.Declared && comesWithParking(q))
+	t.OwnLimit = given[argDeliveryLimit] != nil && (t.Declared || t.OwnDeadLetters)
 	return t
 }

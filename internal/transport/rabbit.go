@@ -30,6 +30,7 @@ type rabbit struct {
 func New(options link.Options, registry *topology.Registry) Transport {
 	r := &rabbit{topology: registry}
 	r.frameSize.Store(wire.DefaultFrameSize)
+	registry.IsolateOn(spareConnection(options))
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
 		r.frameSize.Store(int64(s.FrameSize()))
@@ -51,15 +52,15 @@ func New(options link.Options, registry *topology.Registry) Transport {
 }
 
 func (r *rabbit) Start(ctx context.Context) error {
-	if err := r.publishing.Start(ctx); err != nil || r.topology.Exclusive().Empty() {
+	if err := start(ctx, r.publishing); err != nil || r.topology.Exclusive().Empty() {
 		return err
 	}
-	return r.consuming.Start(ctx)
+	return start(ctx, r.consuming)
 }
 
 func (r *rabbit) Connect(ctx context.Context) (bool, error) {
 	if r.consuming.Status().Connects == 0 {
-		if err := r.consuming.Start(ctx); err != nil {
+		if err := start(ctx, r.consuming); err != nil {
 			return false, err
 		}
 	}
@@ -87,6 +88,7 @@ func (r *rabbit) Connections() []link.Status {
 }
 
 func (r *rabbit) Publish(ctx context.Context, s *publish.Send) error {
+	r.steerPartitioned(s)
 	if s.Delay > 0 {
 		if err := r.steerDelayed(ctx, s); err != nil {
 			return err

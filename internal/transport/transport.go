@@ -10,6 +10,7 @@ import (
 
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/publish"
+	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -30,6 +31,10 @@ type Transport interface {
 	// Connect opens the consuming connection, on the terms of Start. It
 	// reports false if it has left an absent broker to the background.
 	Connect(ctx context.Context) (bool, error)
+	// Prepare waits for a connection, and makes sure that a listener can read its
+	// queue and that its failures have somewhere to go. Call it before the first
+	// Subscribe, and read the queue's traits afterwards. See [topology.Pending] for its error.
+	Prepare(ctx context.Context, l topology.Listening) error
 	// Subscribe waits for a connection and starts a consumer.
 	Subscribe(ctx context.Context, c Consumer) (Subscription, error)
 	// Get fetches one message, if there is one, and settles it as handle says.

@@ -1,0 +1,10 @@
+package haretest
+
+import (
+	"context"
+
+	"github.com/springhare/springhare/internal/topology"
+)
+
+// Prepare finds nothing missing, since a kit has every queue and permission.
+func (standIn) Prepare(context.Context, topology.Listening) error { return nil }

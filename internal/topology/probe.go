@@ -1,0 +1,118 @@
+package topology
+
+import (
+	"context"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// AMQP has no way to ask for a permission or for a queue's type. The probes here
+// make a request that is sure to be refused, and read the answer from the reason.
+// They change nothing and publish nothing, so they also work under an alarm.
+
+// Stream is the type of a queue that keeps its messages when they are acked.
+const Stream config.QueueType = "stream"
+
+// DefaultExchange is the name by which permissions know the exchange "".
+const DefaultExchange = "amq.default"
+
+// Inspect returns the state of a queue without declaring it.
+func Inspect(ctx context.Context, s *link.Session, name string) (amqp.Queue, error) {
+	var q amqp.Queue
+	err := s.Call(ctx, func(ch *amqp.Channel) (err error) {
+		q, err = ch.QueueDeclarePassive(name, false, false, false, false, nil)
+		return err
+	})
+	if err != nil {
+		return amqp.Queue{}, Missing(err)
+	}
+	return q, nil
+}
+
+// InspectExchange returns nil if an exchange exists. From RabbitMQ 4.3, asking needs a permission on it.
+func InspectExchange(ctx context.Context, s *link.Session, name string) error {
+	if name == "" {
+		return nil
+	}
+	return Missing(s.Call(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
+	}))
+}
+
+// queueExists returns nil if a queue exists.
+func queueExists(ctx context.Context, s *link.Session, name string) error {
+	_, err := Inspect(ctx, s, name)
+	if forbidden(err) { // RabbitMQ 4.3.0 lets only those ask who may configure it
+		_, err = TypeOf(ctx, s, name)
+	}
+	if wire.Code(err) == amqp.ResourceLocked {
+		return nil
+	}
+	return err
+}
+
+// TypeOf returns the type of a queue that the user may read, or "" if the broker
+// does not say. It subscribes with a stream's argument, with a value that no stream takes.
+func TypeOf(ctx context.Context, s *link.Session, name string) (config.QueueType, error) {
+	channel, err := s.Take(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer channel.Close(ctx)
+	err = channel.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.Consume(name, "springhare-probe", false, false, false, false, amqp.Table{"x-stream-offset": false})
+		return err
+	})
+	text := reason(err)
+	switch {
+	case wire.Code(err) != amqp.PreconditionFailed:
+		return "", Missing(err)
+	case strings.HasSuffix(text, "rabbit_classic_queue"):
+		return config.Classic, nil
+	case strings.HasSuffix(text, "rabbit_quorum_queue"):
+		return config.Quorum, nil
+	case strings.Contains(text, "prefetch count is not set"), strings.Contains(text, "invalid_stream_offset_arg"):
+		return Stream, nil
+	}
+	return "", nil
+}
+
+// mayRead reports whether the user may read what has that name.
+func mayRead(ctx context.Context, s *link.Session, name string) (bool, error) {
+	_, err := TypeOf(ctx, s, name)
+	return permitted(err)
+}
+
+// mayConfigure reports whether the user may declare a queue. It tries with a negative time to live.
+func mayConfigure(ctx context.Context, s *link.Session, name string) (bool, error) {
+	return permitted(s.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, false, amqp.Table{argMessageTTL: int32(-1)})
+		return err
+	}))
+}
+
+// MayWrite reports whether the user may publish to an exchange. It binds it to the
+// default exchange, which the broker refuses only after it has checked that permission.
+func MayWrite(ctx context.Context, s *link.Session, exchange string) (bool, error) {
+	if exchange == DefaultExchange {
+		exchange = ""
+	}
+	err := s.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeBind(exchange, "", "", false, nil) })
+	if strings.HasSuffix(reason(err), "not permitted on the default exchange") {
+		return true, nil
+	}
+	return permitted(err)
+}
+
+// permitted reads the answer to a probe. The broker checks permissions first, so any other refusal is a yes.
+func permitted(err error) (bool, error) {
+	if err != nil && !wire.Refusal(err) {
+		return false, err
+	}
+	return !forbidden(err), nil
+}

@@ -1,0 +1,36 @@
+package wire
+
+import "fmt"
+
+// PartitionQueue returns the queue that is partition i of the count that queue has.
+func PartitionQueue(queue string, i, count int) string {
+	return derive(queue, fmt.Sprintf(".%d-of-%d", i, count))
+}
+
+// PartitionQueues returns the queues of all count partitions of queue, in order.
+func PartitionQueues(queue string, count int) (names []string) {
+	for i := range count {
+		names = append(names, PartitionQueue(queue, i, count))
+	}
+	return names
+}
+
+// PartitionExchange returns the exchange that shares messages among the partitions of queue.
+func PartitionExchange(queue string) string { return derive(queue, ".partitions") }
+
+// UnkeyedExchange returns the exchange that takes queue's messages with no
+// order key. Its name is the broker's record of the count.
+func UnkeyedExchange(queue string, count int) string {
+	return derive(queue, fmt.Sprintf(".unkeyed-of-%d", count))
+}
+
+// MembersExchange returns the exchange on which the listeners of a partitioned queue announce themselves.
+func MembersExchange(queue string) string { return derive(queue, ".members") }
+
+// MemberQueuePrefix starts the name of the queue in which one listener hears of
+// the others. It leaves room for an id of 32 bytes.
+func MemberQueuePrefix(queue string) string {
+	const idRoom = 32
+	name := derive(queue, fmt.Sprintf(".member.%*s", idRoom, ""))
+	return name[:len(name)-idRoom]
+}
