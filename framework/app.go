@@ -19,6 +19,7 @@ import (
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/relay"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/listener"
@@ -37,6 +38,7 @@ type App struct {
 	transport transport.Transport
 	template  *template.Template
 	listeners *listener.Container
+	relays    []*relay.Relay
 	lenient   bool
 
 	phase         atomic.Int32
@@ -64,6 +66,9 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 	for _, opt := range opts {
 		opt(&plan)
 	}
+	if len(plan.Outboxes) > 0 {
+		outlastOutages(cfg)
+	}
 	if plan.TLS == nil {
 		if err := checkTLS(cfg); err != nil {
 			return nil, err
@@ -87,8 +92,15 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 		Middleware: plan.HandlerMiddleware, Observers: plan.Observers, Log: a.log,
 		SkipPauses: plan.SkipPauses, Began: plan.Began, Ended: plan.Ended,
 	})
+	for _, attach := range plan.Outboxes {
+		r, err := attach(shared, a.template)
+		if err != nil {
+			return nil, errors.Join(err, a.Stop(context.Background()))
+		}
+		a.relays = append(a.relays, r)
+	}
 	for _, attach := range plan.Attach {
-		detach, err := attach(assembly.Gauges{Connections: a.transport.Connections, Listeners: a.listeners.Status})
+		detach, err := attach(assembly.Gauges{Connections: a.transport.Connections, Listeners: a.listeners.Status, Relays: a.relays})
 		if err != nil {
 			return nil, errors.Join(err, a.Stop(context.Background()))
 		}
@@ -177,6 +189,9 @@ func (a *App) connect(ctx context.Context) error {
 	if err == nil {
 		err = a.transport.Start(ctx)
 	}
+	if err == nil {
+		err = a.startRelays(ctx)
+	}
 	return a.abandonStart(ctx, err)
 }
 
@@ -216,6 +231,9 @@ func (a *App) stopListening(ctx context.Context) error {
 
 func (a *App) disconnect(ctx context.Context) (err error) {
 	a.closing.Do(func() {
+		for _, r := range a.relays {
+			r.Stop(ctx)
+		}
 		err = a.closeTemplate(ctx)
 		for _, detach := range a.detach {
 			detach()

@@ -9,7 +9,9 @@ import (
 	"log/slog"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/relay"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/listener"
@@ -35,6 +37,8 @@ type Plan struct {
 	Began      func(d *listener.Delivery)
 	Ended      func(d *listener.Delivery, err error, held bool)
 	Observers  []func(d *listener.Delivery, outcome listener.Outcome, cause error)
+	// Outboxes each join the application, and return the relay that it is to run.
+	Outboxes []func(deps.Shared, *template.Template) (*relay.Relay, error)
 	// Attach functions run once the application is built. Each returns what undoes it at the stop.
 	Attach []func(Gauges) (detach func(), err error)
 }
@@ -43,4 +47,5 @@ type Plan struct {
 type Gauges struct {
 	Connections func() []link.Status
 	Listeners   func() []listener.Status
+	Relays      []*relay.Relay
 }
