@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -24,9 +25,9 @@ func Install(ctx context.Context, progress io.Writer) (Installation, error) {
 	if in, err := Find(); !errors.Is(err, ErrNotInstalled) || errUnsupported != nil {
 		return in, err
 	}
-	folder, source, fill := condaFolder, "conda-forge", installConda
+	folder, source, fill := condaFolder, "conda-forge", Conda("rabbitmq-server=4.2")
 	if _, ok := commandDir("micromamba"); !ok {
-		folder, source, fill = debianFolder, "the system's apt sources", unpackDebian
+		folder, source, fill = debianFolder, "the system's apt sources", Debian(`erlang-\S+`, "rabbitmq-server")
 		if _, ok := commandDir("apt-get"); !ok {
 			return Installation{}, fmt.Errorf("%w: put micromamba on PATH, install RabbitMQ (on macOS, brew install rabbitmq), "+
 				"or set %s to the amqp:// URL of a running broker", ErrNotInstalled, EnvBroker)
@@ -36,27 +37,36 @@ func Install(ctx context.Context, progress io.Writer) (Installation, error) {
 	if err != nil {
 		return Installation{}, err
 	}
-	lock, err := lockCache(ctx, cache)
-	if err != nil {
-		return Installation{}, err
-	}
-	defer lock.Close()
-	if in, err := Find(); err == nil {
-		return in, nil // another process installed it while this one waited
-	}
-
-	dir := filepath.Join(cache, folder)
-	fmt.Fprintf(progress, "Installing RabbitMQ from %s into %s\n", source, dir)
-	if err := errors.Join(os.WriteFile(dir+unfinished, nil, 0o644), os.RemoveAll(dir)); err != nil {
-		return Installation{}, err
-	}
-	if err := fill(ctx, dir); err != nil {
-		return Installation{}, fmt.Errorf("install RabbitMQ: %w", err)
-	}
-	if err := os.Remove(dir + unfinished); err != nil {
+	if err := fill.Into(ctx, filepath.Join(cache, folder), "RabbitMQ from "+source, progress); err != nil {
 		return Installation{}, err
 	}
 	return Find()
+}
+
+// Source fills a folder with a program, without privileges.
+type Source func(ctx context.Context, dir string) error
+
+// Installed reports whether [Source.Into] has finished filling dir.
+func Installed(dir string) bool { return exists(dir) && !exists(dir+unfinished) }
+
+// Into installs what in dir, unless that has been done. Processes may call it at once.
+func (fill Source) Into(ctx context.Context, dir, what string, progress io.Writer) error {
+	lock, err := lockCache(ctx, filepath.Dir(dir))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if Installed(dir) {
+		return nil
+	}
+	fmt.Fprintf(progress, "Installing %s into %s\n", what, dir)
+	if err := errors.Join(os.WriteFile(dir+unfinished, nil, 0o644), os.RemoveAll(dir)); err != nil {
+		return err
+	}
+	if err := fill(ctx, dir); err != nil {
+		return fmt.Errorf("install %s: %w", what, err)
+	}
+	return os.Remove(dir + unfinished)
 }
 
 // lockCache waits for the cache folder's lock, which lasts until the file is closed.
@@ -74,17 +84,22 @@ func lockCache(ctx context.Context, cache string) (*os.File, error) {
 	return file, nil
 }
 
-func installConda(ctx context.Context, dir string) error {
-	_, err := run(ctx, "", "micromamba", "create", "--quiet", "--yes", "--prefix", dir,
-		"--override-channels", "--channel", "conda-forge", "rabbitmq-server=4.2")
-	return err
+// Conda is a package of conda-forge, such as "postgresql=18".
+func Conda(spec string) Source {
+	return func(ctx context.Context, dir string) error {
+		_, err := run(ctx, "", "micromamba", "create", "--quiet", "--yes", "--prefix", dir, "--override-channels", "--channel", "conda-forge", spec)
+		return err
+	}
 }
 
-var erlangPackage = regexp.MustCompile(`(?m)^erlang-\S+$`)
+// Debian is the packages that apt offers under these names, and those of their
+// dependencies whose names match wanted. They are unpacked, with package lists of
+// their own, because installing would take root and start a service on every interface.
+func Debian(wanted string, names ...string) Source {
+	return func(ctx context.Context, dir string) error { return unpackDebian(ctx, dir, wanted, names) }
+}
 
-// unpackDebian unpacks the packages, with package lists of its own, because
-// installing them would take root and start a service on every interface.
-func unpackDebian(ctx context.Context, dir string) error {
+func unpackDebian(ctx context.Context, dir, wanted string, names []string) error {
 	work := filepath.Join(dir, "apt")
 	if err := os.MkdirAll(filepath.Join(work, "lists", "partial"), 0o755); err != nil {
 		return err
@@ -97,11 +112,11 @@ func unpackDebian(ctx context.Context, dir string) error {
 	if _, err := apt("apt-get", "update"); err != nil {
 		return err
 	}
-	depends, err := apt("apt-cache", "depends", "--recurse", "--important", "rabbitmq-server")
+	depends, err := apt("apt-cache", append([]string{"depends", "--recurse", "--important"}, names...)...)
 	if err != nil {
 		return err
 	}
-	download := append([]string{"download", "rabbitmq-server"}, erlangPackage.FindAllString(string(depends), -1)...)
+	download := slices.Concat([]string{"download"}, names, regexp.MustCompile(`(?m)^(`+wanted+`)$`).FindAllString(string(depends), -1))
 	if _, err := apt("apt-get", download...); err != nil {
 		return err
 	}
