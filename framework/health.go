@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -18,6 +19,17 @@ type Health struct {
 	Ready       bool               `json:"ready"`
 	Connections []ConnectionHealth `json:"connections"`
 	Listeners   []listener.Status  `json:"listeners"`
+	// Delays has the exchanges whose delayed sends the application forwards. They do not count towards Ready.
+	Delays []DelayHealth `json:"delays,omitempty"`
+}
+
+// DelayHealth is a snapshot of the delayed sends to one exchange.
+type DelayHealth struct {
+	Exchange string `json:"exchange"`
+	// Parked counts those that could not be delivered when due, as of a few seconds ago.
+	Parked int `json:"parked"`
+	// Problem says why the application cannot forward them, so that they may be some seconds late.
+	Problem string `json:"problem,omitempty"`
 }
 
 // ConnectionHealth is a snapshot of a connection.
@@ -58,6 +70,15 @@ func (a *App) Health() Health {
 	}
 	for _, l := range h.Listeners {
 		h.Ready = h.Ready && l.Problem == ""
+	}
+	if forwarding, ok := a.transport.(transport.Forwarding); ok {
+		for _, status := range forwarding.Delays() {
+			d := DelayHealth{Exchange: status.Exchange, Parked: status.Parked}
+			if status.Err != nil {
+				d.Problem = status.Err.Error()
+			}
+			h.Delays = append(h.Delays, d)
+		}
 	}
 	return h
 }

@@ -2,6 +2,8 @@ package template_test
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -9,65 +11,262 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
 
+// shop routes the key "order" to work.
+const shop = "topology: {exchanges: [{name: shop}], queues: [{name: work, bindings: [{exchange: shop, key: order}]}]}\n"
+
+// clog is more undeliverable messages than the broker holds back before it stalls.
+const clog = 40
+
+// dueAt is a message whose body says when it is due.
+type dueAt = listener.Message[time.Time]
+
+// punctual returns a listener on work that fails the test over an early message.
+func punctual(t *testing.T) (listener.Listener, <-chan *dueAt) {
+	arrived := make(chan *dueAt, 1000)
+	return listener.Handle("work", func(_ context.Context, m *dueAt) error {
+		assert.False(t, time.Now().Before(m.Body), "%s early", time.Until(m.Body))
+		arrived <- m
+		return nil
+	}), arrived
+}
+
+func sendDelayed(t *testing.T, app *framework.App, exchange, key string, delay time.Duration, opts ...template.Option) {
+	t.Helper()
+	require.NoError(t, app.Template().Send(testapp.Context(t), exchange, key, time.Now().Add(delay), append(opts, template.Delay(delay))...))
+}
+
+func awaitParkedDelays(t *testing.T, app *framework.App, exchange string, n int) {
+	t.Helper()
+	want := framework.DelayHealth{Exchange: exchange, Parked: n}
+	testapp.Until(t, func() bool { return slices.Contains(app.Health().Delays, want) }, "health to show %+v", want)
+}
+
 func TestDelayedSendsAreNeverEarlyAndWaitBehindNoLongerOne(t *testing.T) {
 	t.Parallel()
-	for exchange, key := range map[string]string{"": "work", "amq.topic": "order.expired"} {
+	for exchange, key := range map[string]string{"": "work", "shop": "order"} {
 		t.Run(key, func(t *testing.T) {
 			t.Parallel()
-			r, ctx := testapp.New(t), testapp.Context(t)
-			arrived := make(chan *listener.Message[time.Time], 100)
-			tmpl := r.Start(`topology.queues: [{name: work, bindings: [{exchange: amq.topic, key: "order.*"}]}]`,
-				listener.Handle("work", func(_ context.Context, m *listener.Message[time.Time]) error {
-					assert.False(t, time.Now().Before(m.Body), "early")
-					arrived <- m
-					return nil
-				})).Template()
-			send := func(delay time.Duration) {
-				require.NoError(t, tmpl.Send(ctx, exchange, key, time.Now().Add(delay), template.Delay(delay), template.Header("mine", 1)))
-			}
-			send(512 * time.Second)
-			for delay := 870 * time.Millisecond; delay > -20*time.Millisecond; delay -= 30 * time.Millisecond {
-				send(delay)
+			r := testapp.New(t)
+			worker, arrived := punctual(t)
+			app := r.Start(shop, worker)
+			sendDelayed(t, app, exchange, key, 512*time.Second)
+			for delay := 3190 * time.Millisecond; delay > -20*time.Millisecond; delay -= 110 * time.Millisecond {
+				sendDelayed(t, app, exchange, key, delay, template.Header("mine", 1))
 			}
 			for range 30 {
 				m := testapp.Next(t, arrived)
 				assert.Equal(t, []string{exchange, key}, []string{m.Exchange, m.RoutingKey})
-				assert.Contains(t, m.Headers, "mine")
-				assert.NotContains(t, m.Headers, "springhare-delay-125ms")
+				assert.Equal(t, map[string]any{"mine": int64(1)}, without(m.Headers, "__TypeId__"))
 			}
-			ladder := map[string]string{"": "springhare.delay.amq.default.", "amq.topic": "springhare.delay.amq.topic."}[exchange]
-			assert.Equal(t, []int{1, 0, -1}, []int{r.Ready(ladder + "512s"), r.Ready(ladder + "500ms"), r.Ready(ladder + "1s")})
+			stage := func(name string) int { return r.Ready(wire.DelayStage(exchange, name)) }
+			assert.Equal(t, []int{1, -1, 0, 0}, []int{stage("wait-512s"), stage("wait-4s"), stage("wait-2s"), stage("dlq")})
 		})
 	}
 }
 
-func TestDelayedSendsThatAreNotMandatoryHoldUpNoOther(t *testing.T) {
+func without(headers map[string]any, name string) map[string]any {
+	delete(headers, name)
+	return headers
+}
+
+func TestEqualDelaysKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	r, ctx := testapp.New(t), testapp.Context(t)
-	tmpl := r.Start("topology.queues: [{name: work, bindings: [{exchange: amq.direct, key: bound}]}]").Template()
-	soon := template.Delay(time.Millisecond)
-	for range 40 { // more than the broker holds back before it stalls
-		require.NoError(t, tmpl.Send(ctx, "amq.direct", "unbound", 0, soon, template.Mandatory(false)))
+	tmpl := r.Start(shop).Template()
+	const n = 300
+	for i := range n {
+		tmpl.SendAsync(ctx, "shop", "order", i, template.Delay(1200*time.Millisecond))
 	}
-	require.NoError(t, tmpl.Send(ctx, "amq.direct", "unbound", 0, soon))
-	require.NoError(t, tmpl.Send(ctx, "amq.direct", "bound", 1, soon, template.Mandatory(false)))
-	require.NoError(t, tmpl.Send(ctx, "amq.direct", "bound", 2, soon))
-	r.AwaitReady("work", 2)
+	for i, d := range r.Take("work", n) {
+		require.Equal(t, fmt.Sprint(i), string(d.Body))
+	}
+}
 
-	// These arguments are a stored format, and declaring is refused unless they are the same.
-	safe := func(ttl int, next string) amqp.Table {
-		return amqp.Table{
-			"x-queue-type": "quorum", "x-message-ttl": ttl, "x-dead-letter-exchange": next,
-			"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+func TestUndeliverableDelayedSendsAreParkedAndHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		exchange, bad, good string
+		reason              error
+	}{
+		"mistyped key":                   {"shop", "odrer", "order", template.ErrUnroutable},
+		"full queue":                     {"shop", "full", "order", template.ErrNacked},
+		"full queue on default exchange": {"", "full", "work", template.ErrNacked},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			worker, arrived := punctual(t)
+			app := r.Start(shop, worker)
+			r.Declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+			r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("full", "full", "shop", false, nil) })
+			for range clog {
+				sendDelayed(t, app, c.exchange, c.bad, time.Second, template.OrderKey("k"), template.Priority(3))
+			}
+			sendDelayed(t, app, c.exchange, c.good, time.Second)
+			testapp.Next(t, arrived)
+
+			awaitParkedDelays(t, app, c.exchange, clog)
+			assert.True(t, app.Health().Ready)
+			parked := r.Take(wire.DelayStage(c.exchange, "dlq"), clog)[0]
+			assert.Equal(t, []any{c.exchange, c.bad, "k", uint8(3)}, []any{
+				parked.Headers[wire.HeaderOriginalExchange], parked.Headers[wire.HeaderOriginalKey], wire.OrderKey(parked.Headers), parked.Priority,
+			})
+			assert.Contains(t, parked.Headers[wire.HeaderException], c.reason.Error())
+		})
+	}
+}
+
+func TestDelayedSendToADeletedExchangeIsParked(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	r.Raw(func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclare("gone", "direct", true, false, false, false, nil)
+	})
+	app := r.Start(work)
+	sendDelayed(t, app, "gone", "order", 4*time.Second)
+	r.Raw(func(ch *amqp.Channel) error { return ch.ExchangeDelete("gone", false, false) })
+	awaitParkedDelays(t, app, "gone", 1)
+}
+
+func TestDelayedSendsThatAreNotMandatoryAreDropped(t *testing.T) {
+	t.Parallel()
+	for name, exits := range map[string]bool{"by the sender": false, "by the broker": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			app := r.Start(shop)
+			for range clog {
+				sendDelayed(t, app, "shop", "unbound", 2*time.Second, template.Mandatory(false))
+			}
+			sendDelayed(t, app, "shop", "order", 2*time.Second, template.Mandatory(false))
+			if exits {
+				require.NoError(t, app.Stop(t.Context()))
+			}
+			r.AwaitReady("work", 1)
+			assert.Zero(t, r.Ready("springhare.delay.shop.dlq"))
+		})
+	}
+}
+
+func TestHighPrioritiesHoldUpNoDelayedSend(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	worker, arrived := punctual(t)
+	app := r.Start(shop, worker)
+	const low = 50
+	for range low {
+		sendDelayed(t, app, "shop", "order", 2*time.Second)
+	}
+	// In a shared queue, each low priority would wait for two of these.
+	high, tick := 0, time.Tick(time.Second/2)
+	for got := 0; got < low; {
+		select {
+		case <-tick:
+			sendDelayed(t, app, "shop", "order", 2*time.Second, template.Priority(9))
+			high++
+			require.Less(t, high, low, "only %d have arrived", got)
+		case m := <-arrived:
+			if m.Priority == 0 {
+				got++
+			}
 		}
 	}
-	const ladder = "springhare.delay.amq.direct."
-	r.Declare(ladder+"125ms", safe(125, ladder+"optional"))
-	r.Declare(ladder+"due", safe(1, "amq.direct"))
-	r.Declare(ladder+"optional", amqp.Table{"x-queue-type": "quorum", "x-message-ttl": 1, "x-dead-letter-exchange": "amq.direct"})
+	sendDelayed(t, app, "shop", "order", 2*time.Second, template.Priority(9))
+	assert.EqualValues(t, 9, testapp.Next(t, arrived).Priority)
+}
+
+// A delayed message is compared with one sent at once, behind a headers exchange that picks by order key.
+func TestDelayedSendLosesNoProperty(t *testing.T) {
+	t.Parallel()
+	for name, exits := range map[string]bool{"forwarded by the sender": false, "after the sender has exited": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, ctx := testapp.New(t), testapp.Context(t)
+			app := r.Start(fmt.Sprintf(`topology:
+	exchanges: [{name: shop}, {name: parts, type: headers, bindings: [{exchange: shop, key: order}]}]
+	queues: [{name: work, bindings: [{exchange: parts, arguments: {%s: %d}}]}]`, wire.PartitionHeader(16), wire.Partition("ada", 16)))
+			opts := []template.Option{
+				template.OrderKey("ada"), template.Priority(9), template.MessageID("m"), template.CorrelationID("c"), template.ReplyTo("r"),
+				template.Type("t"), template.AppID("a"), template.UserID("guest"), template.Timestamp(time.Unix(1e9, 0)),
+				template.Persistent(false), template.Header("list", []any{"x", 1}),
+			}
+			require.NoError(t, app.Template().Send(ctx, "shop", "order", order{1}, opts...))
+			want, due := r.Take("work", 1)[0], time.Now().Add(2500*time.Millisecond)
+			require.NoError(t, app.Template().Send(ctx, "shop", "order", order{1}, append(opts, template.Delay(time.Until(due)))...))
+			if exits {
+				require.NoError(t, app.Stop(ctx))
+			}
+			got := r.Take("work", 1)[0]
+			assert.False(t, time.Now().Before(due), "early")
+			for name := range got.Headers {
+				if exits && wire.Bookkeeping(name) {
+					delete(got.Headers, name)
+				}
+			}
+			got.Acknowledger, want.Acknowledger = nil, nil
+			assert.Equal(t, want, got)
+		})
+	}
+}
+
+func TestAReceiverForwardsForASenderThatHasExited(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	other := r.As(".*", ".*", ".*")
+	login, err := amqp.ParseURI(other.URL)
+	require.NoError(t, err)
+	sender := other.Start(shop)
+	sendDelayed(t, sender, "shop", "order", 4*time.Second, template.UserID(login.Username))
+	for range clog {
+		sendDelayed(t, sender, "shop", "odrer", 4*time.Second)
+	}
+	sendDelayed(t, sender, "shop", "order", 4*time.Second)
+	require.NoError(t, sender.Stop(t.Context()))
+
+	worker, arrived := punctual(t)
+	receiver := r.Start(shop, worker)
+	assert.ElementsMatch(t, []string{login.Username, ""}, []string{testapp.Next(t, arrived).UserID, testapp.Next(t, arrived).UserID})
+	awaitParkedDelays(t, receiver, "shop", clog)
+}
+
+func TestDelayedSendWithFurtherKeysIsInvalid(t *testing.T) {
+	t.Parallel()
+	tmpl := testapp.New(t).Start(shop).Template()
+	for _, name := range []string{"CC", "BCC"} {
+		err := tmpl.Send(t.Context(), "shop", "order", 1, template.Delay(time.Second), template.Header(name, []any{"audit"}))
+		require.ErrorIs(t, err, template.ErrInvalid)
+		assert.ErrorContains(t, err, name)
+	}
+}
+
+func TestDeletedDelayQueuesComeBack(t *testing.T) {
+	t.Parallel()
+	for _, stage := range []string{"wait-1s", "ready", "dlq"} {
+		t.Run(stage, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			worker, arrived := punctual(t)
+			app := r.Start(shop, worker)
+			sendDelayed(t, app, "shop", "order", 1500*time.Millisecond)
+			testapp.Next(t, arrived)
+			r.Raw(func(ch *amqp.Channel) error {
+				_, err := ch.QueueDelete("springhare.delay.shop."+stage, false, false, false)
+				return err
+			})
+			if stage == "ready" {
+				testapp.Until(t, func() bool { return len(app.Health().Delays) == 0 }, "the forwarder to hear of it")
+			}
+			sendDelayed(t, app, "shop", "order", 1500*time.Millisecond)
+			sendDelayed(t, app, "shop", "odrer", 1500*time.Millisecond)
+			testapp.Next(t, arrived)
+			awaitParkedDelays(t, app, "shop", 1)
+		})
+	}
 }

@@ -100,6 +100,6 @@ func Persistent(on bool) Option { return func(o *Outgoing) { o.Persistent = on }
 // Mandatory says whether it is an error for this message to reach no queue.
 func Mandatory(on bool) Option { return func(o *Outgoing) { o.Mandatory = on } }
 
-// Delay has the broker hold the message for d, rounded up to an eighth of a
-// second and at most 48 days, before routing it. It needs no plugin.
+// Delay has the broker hold the message for d, which is at most 48 days, before
+// it is routed. It needs no plugin.
 func Delay(d time.Duration) Option { return func(o *Outgoing) { o.Delay = d } }

@@ -1,8 +1,10 @@
 package topology
 
 import (
+	"maps"
 	"math"
 	"math/bits"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -21,8 +23,8 @@ const (
 	// DelayStep is the shortest stage. A forwarder waits out what is left of a delay below it.
 	DelayStep   = time.Second
 	delayStages = 22
-	// LongestDelay is the most that the stages and a forwarder can hold.
-	LongestDelay = DelayStep<<delayStages - 1
+	// MaxDelay is the most that the stages and a forwarder can hold.
+	MaxDelay = DelayStep<<delayStages - 1
 	// FallbackDelay is how long a ready queue waits for a forwarder.
 	FallbackDelay = 5 * time.Second
 
@@ -76,7 +78,7 @@ func (r DelayRoute) SteerToParking(headers amqp.Table) string {
 // Each part comes after those that it leads to, so the parking queue is first.
 func (r DelayRoute) Topology() config.Topology {
 	next := r.name(readyStage)
-	parking := config.Queue{Name: r.name(parkedStage), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
+	parking := config.Queue{Name: DelayParkingQueue(r.Exchange), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
 	ready := r.queue(readyStage, r.readyQueueStage(), FallbackDelay, r.Exchange)
 	if r.Optional { // so that the broker drops what it cannot route
 		ready.Arguments[argDeadLetterStrategy] = "at-most-once"
@@ -125,3 +127,29 @@ func (r DelayRoute) name(stage string) string { return wire.DelayStage(r.Exchang
 func (r DelayRoute) waitsAt(bit int) bool     { return r.Steps&(1<<bit) != 0 }
 
 func waitStage(bit int) string { return "wait-" + wire.Span(DelayStep<<bit) }
+
+// DelayParkingQueue returns the queue for the delayed sends to exchange that could not be delivered.
+func DelayParkingQueue(exchange string) string { return wire.DelayStage(exchange, parkedStage) }
+
+// DelayNotice describes an empty queue that exists for a few seconds after one
+// of exchange's delay queues is declared. It tells other processes that those
+// may be too new to survive a crash of the broker.
+func DelayNotice(exchange string) config.Queue {
+	return config.Queue{Name: wire.DelayStage(exchange, "new"), Type: config.Classic, Arguments: map[string]any{"x-expires": 3000}}
+}
+
+// DelayTargets returns the exchanges that the topology names, with "" if it has
+// a queue. Delayed sends to these concern the service, whoever made them.
+func (r *Registry) DelayTargets() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	targets := slices.Collect(maps.Keys(r.exchanges))
+	for _, q := range r.queues {
+		targets = append(targets, "")
+		for _, b := range q.Bindings {
+			targets = append(targets, b.Exchange)
+		}
+	}
+	slices.Sort(targets)
+	return slices.Compact(targets)
+}

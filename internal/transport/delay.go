@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
@@ -18,93 +17,188 @@ import (
 )
 
 const (
-	// A destination and its ladder are trusted to exist for this long.
-	ladderTrust = 10 * time.Second
-	maxLadders  = 1024
+	// What was found on the broker is trusted to stay there this long, unless something shows otherwise.
+	destinationTrust = 10 * time.Second
+	routeTrust       = time.Minute
+
+	provideQueue = "provide queue"
 )
 
-// destination is an exchange or, for the default exchange, a queue.
-type destination struct {
-	exchange, queue string
-	mandatory       bool
-}
-
-// ladders remembers which stages have lately been declared for each destination.
-type ladders struct {
-	mu     sync.Mutex
-	stages map[destination]uint32
-	since  time.Time
-}
-
-// add notes stages as declared, and returns all that are.
-func (l *ladders) add(to destination, stages uint32) uint32 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.stages) >= maxLadders || time.Since(l.since) > ladderTrust {
-		l.stages, l.since = map[destination]uint32{}, time.Now()
+// publishDelayed accepts a send that has a delay, and redirects it to the delay queues of its exchange.
+func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
+	for _, name := range [...]string{"CC", "BCC"} {
+		if _, ok := s.Message.Headers[name]; ok {
+			return fmt.Errorf("%w: a delayed message cannot have a %s header; send it once for each key", wire.ErrInvalid, name)
+		}
 	}
-	l.stages[to] |= stages
-	return l.stages[to]
-}
-
-func (l *ladders) forget() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.since = time.Time{}
-}
-
-// steerDelayed redirects s down the delay ladder of its exchange, after making
-// sure that the ladder and the destination exist.
-func (r *rabbit) steerDelayed(ctx context.Context, s *publish.Send) error {
-	to := destination{exchange: s.Exchange, mandatory: s.Mandatory}
-	if s.Exchange == "" {
-		to.queue = s.Key
+	began := time.Now()
+	ctx, cancel := task.Within(ctx, s.Timeout)
+	defer cancel()
+	err := retrying(ctx, r.publishing, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
+	if err != nil {
+		return notSent(err)
 	}
-	delay := topology.DelayOf(s.Exchange, s.Delay, s.Mandatory)
-	if r.ladders.add(to, 0)&delay.Stages != delay.Stages {
-		ctx, cancel := task.Within(ctx, s.Timeout)
-		defer cancel()
-		err := r.declareOnce(ctx, r.publishing, fmt.Sprintf("%#v %d", to, delay.Stages), func(session *link.Session) error {
-			if err := to.check(ctx, session); err != nil {
-				return err
-			}
-			return delay.Plan().Declare(ctx, session)
+	route := topology.DelayRoute{
+		Exchange: s.Exchange, Steps: uint32(s.Delay / topology.DelayStep),
+		High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory,
+	}
+	s.Message.Headers = wire.Delayed(s.Message.Headers, s.Key, began.Add(s.Delay))
+	s.Exchange, s.Mandatory = route.Steer(s.Message.Headers), true
+	if s.Timeout > 0 {
+		s.Timeout = max(s.Timeout-time.Since(began), 1)
+	}
+	return r.publishAlong(ctx, route, s)
+}
+
+// checkDestination finds the faults that need not wait until s is due.
+func (r *rabbit) checkDestination(ctx context.Context, session *link.Session, s *publish.Send) error {
+	if s.Exchange != "" {
+		return r.routes.every(ctx, session, destinationTrust, chore{"find exchange", s.Exchange}, func() error {
+			return unlessHidden(topology.InspectExchange(ctx, session, s.Exchange))
 		})
-		switch {
-		case errors.Is(err, wire.ErrUnroutable), errors.Is(err, wire.ErrNoExchange):
-			return err
-		case err != nil:
-			return fmt.Errorf("%w: %w", wire.ErrNotSent, err)
-		}
-		r.ladders.add(to, delay.Stages)
 	}
-
-	headers := amqp.Table{}
-	maps.Copy(headers, s.Message.Headers)
-	maps.DeleteFunc(headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
-	s.Exchange, s.Message.Headers, s.Mandatory = delay.Steer(headers), headers, true
-	return nil
+	if !s.Mandatory {
+		return nil
+	}
+	return r.routes.every(ctx, session, destinationTrust, chore{"find queue", s.Key}, func() error {
+		_, err := topology.Inspect(ctx, session, s.Key)
+		switch {
+		case errors.Is(err, wire.ErrNoQueue):
+			return wire.ErrUnroutable
+		case errors.Is(err, topology.ErrUnavailable): // it may be back by then
+			return nil
+		}
+		return unlessHidden(err)
+	})
 }
 
-func (d destination) check(ctx context.Context, session *link.Session) error {
-	if d.exchange == "" {
-		if !d.mandatory {
-			return nil
-		}
-		_, err := topology.Inspect(ctx, session, d.queue)
-		switch wire.Code(err) {
-		case amqp.NotFound:
-			return wire.ErrUnroutable
-		case amqp.ResourceLocked: // exclusive to another connection, so it is there
-			return nil
-		}
-		return err
-	}
-	err := session.Call(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(d.exchange, amqp.ExchangeDirect, false, false, false, false, nil)
-	})
-	if wire.Code(err) == amqp.NotFound {
-		return wire.ErrNoExchange
+// unlessHidden drops the error of asking about what this user or connection may
+// not see. That is taken to exist.
+func unlessHidden(err error) error {
+	if code := wire.Code(err); code == amqp.AccessRefused || code == amqp.ResourceLocked {
+		return nil
 	}
 	return err
+}
+
+// publishAlong accepts a send that is steered along route, once that exists. If
+// some of its queues are new, the send has its outcome by the return.
+func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s *publish.Send) error {
+	began, sent := time.Now(), false
+	err := retrying(ctx, r.publishing, func(session *link.Session) error {
+		unsaved, err := r.provideRoute(ctx, session, route)
+		if err != nil || (len(unsaved) == 0 && !sent) {
+			return err
+		}
+		// It is sent before the wait, so that its delay runs meanwhile.
+		err = r.sendAndWait(ctx, &publish.Send{Exchange: s.Exchange, Key: s.Key, Mandatory: true, Message: s.Message, Borrowed: s.Borrowed})
+		if sent = sent || err == nil; err != nil {
+			return err
+		}
+		return r.routes.awaitSaved(ctx, session, unsaved...)
+	})
+	switch {
+	case err != nil && sent:
+		return fmt.Errorf("%w: its delay queue is new, and the broker had not saved it yet: %w", wire.ErrUnconfirmed, err)
+	case err != nil:
+		return notSent(err)
+	case sent:
+		s.Begin()
+		s.Finish(nil, nil)
+		return nil
+	}
+
+	if s.Timeout > 0 {
+		s.Timeout = max(s.Timeout-time.Since(began), 1)
+	}
+	onDone := s.OnDone
+	s.OnDone = func(err error) {
+		if routeBroken(err) { // someone has deleted part of it
+			r.routes.distrust()
+		}
+		if onDone != nil {
+			onDone(err)
+		}
+	}
+	return r.publisher.Publish(ctx, s)
+}
+
+// provideRoute declares what is missing of a route, sees to its forwarder, and
+// returns those of its queues that the broker may not have saved yet.
+func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route topology.DelayRoute) (unsaved []string, err error) {
+	t, ready := route.Topology(), route.ReadyQueue()
+	for _, e := range t.Exchanges {
+		err := r.routes.every(ctx, session, routeTrust, chore{"provide exchange", e.Name}, func() error {
+			if err := topology.InspectExchange(ctx, session, e.Name); !errors.Is(err, wire.ErrNoExchange) {
+				return unlessHidden(err)
+			}
+			return topology.PlanOf(config.Topology{Exchanges: []config.Exchange{e}}).Declare(ctx, session)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, q := range t.Queues {
+		if q.Name != ready { // which its forwarder keeps in use
+			r.routes.renewLease(ctx, session, q)
+		}
+		err := r.routes.every(ctx, session, routeTrust, chore{provideQueue, q.Name}, func() error {
+			return r.provideDelayQueue(ctx, session, route.Exchange, q)
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !r.routes.saved(session, q.Name) {
+			unsaved = append(unsaved, q.Name)
+		}
+	}
+	r.forwarders.add(route)
+	return unsaved, nil
+}
+
+// provideDelayQueue declares q if it is missing. So that the first delayed send
+// of each process need not wait for queues that were saved long ago, declaring
+// one leaves a notice, and a queue found without a notice counts as saved.
+func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, exchange string, q config.Queue) error {
+	notice := topology.DelayNotice(exchange)
+	_, err := topology.Inspect(ctx, session, q.Name)
+	if errors.Is(err, wire.ErrNoQueue) {
+		r.routes.markNew(session, q.Name)
+		// The notice is for other processes. This one waits whether or not it could leave one.
+		leaveNotice := func() { _ = queuePlan(notice).Declare(ctx, session) }
+		leaveNotice()
+		defer leaveNotice() // so that its time starts again
+		return queuePlan(q).Declare(ctx, session)
+	}
+	if unlessHidden(err) != nil {
+		return err
+	}
+	if !r.routes.saved(session, q.Name) {
+		if _, err := topology.Inspect(ctx, session, notice.Name); wire.Refusal(err) {
+			r.routes.markSaved(session, q.Name)
+		}
+	}
+	// It is bound again if the user may, since whoever declared it may have stopped halfway.
+	return unlessHidden(topology.Binding{Binding: q.Bindings[0], Destination: q.Name}.Bind(ctx, session))
+}
+
+func queuePlan(q config.Queue) topology.Plan {
+	return topology.PlanOf(config.Topology{Queues: []config.Queue{q}})
+}
+
+func routeBroken(err error) bool {
+	return errors.Is(err, wire.ErrUnroutable) || errors.Is(err, wire.ErrNoExchange)
+}
+
+// notSent makes an outcome of what stopped a delayed send, unless it is one.
+func notSent(err error) error {
+	err = markRefusal(err)
+	for _, outcome := range [...]error{
+		wire.ErrInvalid, wire.ErrUnroutable, wire.ErrNoExchange, wire.ErrNacked, wire.ErrRefused, wire.ErrUnconfirmed, wire.ErrNotSent,
+	} {
+		if errors.Is(err, outcome) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: %w", wire.ErrNotSent, err)
 }

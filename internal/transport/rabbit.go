@@ -5,9 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/singleflight"
-
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
@@ -21,20 +20,21 @@ type rabbit struct {
 	publishing, consuming, raw *link.Link
 	publisher                  *publish.Publisher
 	topology                   *topology.Registry
-	ladders                    ladders
+	routes, copies             upkeep // of delay queues on publishing, and of the rest on consuming
+	forwarders                 *forwarders
 	frameSize                  atomic.Int64 // as last seen
-	declaring                  singleflight.Group
 }
 
 // New returns a transport to RabbitMQ. It sets the Role and Prepare of options itself.
 func New(options link.Options, registry *topology.Registry) Transport {
 	r := &rabbit{topology: registry}
+	r.forwarders = newForwarders(r, logs.NewThrottle(options.Log))
 	r.frameSize.Store(wire.DefaultFrameSize)
 	registry.IsolateOn(spareConnection(options))
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
 		r.frameSize.Store(int64(s.FrameSize()))
-		r.ladders.forget()
+		r.forwarders.discover(registry.DelayTargets())
 		return registry.Shared().Declare(ctx, s)
 	}
 	r.publishing = link.New(options)
@@ -68,6 +68,7 @@ func (r *rabbit) Connect(ctx context.Context) (bool, error) {
 }
 
 func (r *rabbit) Close(ctx context.Context) error {
+	r.forwarders.stop(ctx)
 	// The consuming connection goes last: its exclusive queues may be where sends are bound.
 	err := r.publisher.Close(ctx)
 	farewell, cancel := task.Reserve(ctx, time.Second/2)
@@ -90,9 +91,7 @@ func (r *rabbit) Connections() []link.Status {
 func (r *rabbit) Publish(ctx context.Context, s *publish.Send) error {
 	r.steerPartitioned(s)
 	if s.Delay > 0 {
-		if err := r.steerDelayed(ctx, s); err != nil {
-			return err
-		}
+		return r.publishDelayed(ctx, s)
 	}
 	return r.publisher.Publish(ctx, s)
 }

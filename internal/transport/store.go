@@ -8,8 +8,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/publish"
+	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -31,61 +33,105 @@ func Worn(d *amqp.Delivery, queue topology.Traits, limit int) bool {
 	return !queue.OwnLimit && wire.DeliveryCount(d) >= limit
 }
 
+// deathRoom is what dead-lettering may add to the headers of a copy.
+const deathRoom = 2048
+
 func (r *rabbit) Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error {
-	return r.store(ctx, wire.ParkingQueue(queue), wire.Parked(d, why, r.FrameSize()), func(s *link.Session) error {
-		if own := r.topology.Queue(wire.ParkingQueue(queue)); !own.Empty() {
-			return own.Declare(ctx, s)
+	parking := wire.ParkingQueue(queue)
+	return r.store(ctx, parking, func(ctx context.Context, session *link.Session) error {
+		err := r.sendCopy(ctx, session, parking, wire.Parked(d, why, r.FrameSize()), func() error {
+			if own := r.topology.Queue(parking); !own.Empty() {
+				return own.Declare(ctx, session)
+			}
+			return topology.EnsureParking(ctx, session, queue, r.topology.Traits(queue).Quorum)
+		})
+		if err != nil {
+			return err
 		}
-		return topology.EnsureParking(ctx, s, queue, r.topology.Traits(queue).Quorum)
+		return r.copies.awaitSaved(ctx, session, parking)
 	})
 }
 
 func (r *rabbit) Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error {
-	target, plan := queue, r.topology.Queue(queue)
-	if delay > 0 {
-		target, plan = wire.RetryQueue(queue, delay), topology.Retry(queue, delay)
+	m := wire.Returning(d, origin)
+	if size, limit := wire.HeaderSize(&m), r.FrameSize()-deathRoom; size > limit {
+		return fmt.Errorf("%w: the headers take %d bytes, and the limit for a retry is %d", wire.ErrInvalid, size, limit)
 	}
-	return r.store(ctx, target, wire.Returning(d, origin), func(s *link.Session) error { return plan.Declare(ctx, s) })
+	if delay <= 0 { // the copy is as safe as the original, whose queue it shares
+		return r.store(ctx, queue, func(ctx context.Context, session *link.Session) error {
+			return r.sendCopy(ctx, session, queue, m, func() error { return r.topology.Queue(queue).Declare(ctx, session) })
+		})
+	}
+	high := topology.HighPriority(m.Priority)
+	err := r.storeRetry(ctx, topology.RetryQueue(queue, delay, high), m)
+	if high && errors.Is(err, wire.ErrRefused) { // the user has been given the ordinary queue alone
+		return r.storeRetry(ctx, topology.RetryQueue(queue, delay, false), m)
+	}
+	return err
 }
 
-// store sends m straight to a queue and awaits the confirm. If the queue turns
-// out to be missing, it declares it and sends again.
-func (r *rabbit) store(ctx context.Context, queue string, m amqp.Publishing, declare func(*link.Session) error) error {
-	send := func() error {
-		s := &publish.Send{Key: queue, Mandatory: true, Message: m, Timeout: r.publishing.Config.Template.SendTimeout}
-		if err := r.publisher.Publish(ctx, s); err != nil {
+func (r *rabbit) storeRetry(ctx context.Context, retry config.Queue, m amqp.Publishing) error {
+	return r.store(ctx, retry.Name, func(ctx context.Context, session *link.Session) error {
+		r.copies.renewLease(ctx, session, retry)
+		if err := r.sendCopy(ctx, session, retry.Name, m, func() error { return queuePlan(retry).Reusing().Declare(ctx, session) }); err != nil {
 			return err
 		}
-		return s.Wait(ctx)
-	}
-	err := send()
-	if errors.Is(err, wire.ErrUnroutable) {
-		if err = r.declareOnce(ctx, r.consuming, queue, declare); err == nil {
-			err = send()
-		}
+		return r.copies.awaitSaved(ctx, session, retry.Name)
+	})
+}
+
+// store runs the steps that put a copy in queue, all within one storeTimeout.
+// They get the consuming connection, with which the original is lost or kept.
+func (r *rabbit) store(ctx context.Context, queue string, steps func(context.Context, *link.Session) error) error {
+	ctx, cancel := task.Within(ctx, r.storeTimeout())
+	defer cancel()
+	session, err := r.consuming.Session(ctx)
+	if err == nil {
+		err = steps(ctx, session)
 	}
 	if err != nil {
-		return fmt.Errorf("store in queue %q: %w", queue, err)
+		return fmt.Errorf("store in queue %q: %w", queue, markRefusal(err))
 	}
 	return nil
 }
 
-// declareOnce lets the callers that miss the same thing at the same time share one declaration.
-func (r *rabbit) declareOnce(ctx context.Context, l *link.Link, what string, declare func(*link.Session) error) error {
-	for {
-		var mine bool
-		shared := r.declaring.DoChan(what, func() (any, error) {
-			mine = true
-			return nil, retrying(ctx, l, declare)
-		})
-		select {
-		case result := <-shared:
-			cutShort := errors.Is(result.Err, context.Canceled) || errors.Is(result.Err, context.DeadlineExceeded)
-			if mine || !cutShort { // another caller's deadline says nothing about this one's
-				return result.Err
-			}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// storeTimeout is send-timeout, with time besides for a new queue to be saved.
+func (r *rabbit) storeTimeout() time.Duration {
+	if limit := r.publishing.Config.Template.SendTimeout; limit > 0 {
+		return limit + saveTime
 	}
+	return 0
+}
+
+// sendCopy sends m straight to a queue and awaits the confirm. If the queue
+// turns out to be missing, it declares it and sends again.
+func (r *rabbit) sendCopy(ctx context.Context, session *link.Session, queue string, m amqp.Publishing, declare func() error) error {
+	send := func() error { return r.sendAndWait(ctx, &publish.Send{Key: queue, Mandatory: true, Message: m}) }
+	if err := send(); !errors.Is(err, wire.ErrUnroutable) {
+		return err
+	}
+	err := r.copies.every(ctx, session, 0, chore{"declare", queue}, func() error {
+		r.copies.markNew(session, queue)
+		return declare()
+	})
+	if err != nil {
+		return err
+	}
+	return send()
+}
+
+func (r *rabbit) sendAndWait(ctx context.Context, s *publish.Send) error {
+	if err := r.publisher.Publish(ctx, s); err != nil {
+		return err
+	}
+	return s.Wait(ctx)
+}
+
+// markRefusal makes the broker's refusal of a declaration a [wire.ErrRefused].
+func markRefusal(err error) error {
+	code := wire.Code(err)
+	if (code == amqp.AccessRefused || code == amqp.PreconditionFailed) && !errors.Is(err, wire.ErrRefused) {
+		return fmt.Errorf("%w: %w", wire.ErrRefused, err)
+	}
+	return err
 }

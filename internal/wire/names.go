@@ -33,12 +33,7 @@ func CrashQueue(queue string) string { return derive(queue, ".crashes") }
 
 // DelayStage returns the name of the exchange and queue for one stage of the
 // delayed sends to exchange.
-func DelayStage(exchange, stage string) string {
-	if exchange == "" {
-		exchange = "amq.default"
-	}
-	return derive("springhare.delay."+exchange, "."+stage)
-}
+func DelayStage(exchange, stage string) string { return derive(DelayName(exchange), "."+stage) }
 
 // Span writes a duration in the largest unit that it fills exactly.
 func Span(d time.Duration) string {

@@ -64,7 +64,7 @@ func TestDelayLadderIsReplayed(t *testing.T) {
 	s.balanceClean()
 	s.cut(app)
 	s.Raw(func(ch *amqp.Channel) error {
-		return ch.ExchangeDelete("springhare.delay.amq.default.125ms", false, false)
+		return ch.ExchangeDelete("springhare.delay.amq.default.ready", false, false)
 	})
 	s.mend(app)
 	s.send(app, 1, template.Delay(time.Second/8))

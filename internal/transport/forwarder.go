@@ -1,0 +1,266 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/time/rate"
+
+	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/logs"
+	"github.com/springhare/springhare/internal/publish"
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/topology"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+const (
+	forwarderTag    = "springhare-forwarder"
+	forwarderWindow = 128
+	// earlyPause slows a message that a policy keeps pushing through its stages too soon.
+	earlyPause  = 100 * time.Millisecond
+	countPeriod = 5 * time.Second
+)
+
+// forwarder takes delayed messages from one ready queue, and sends each to its
+// exchange when it is due. The broker could do that too, but it tells nobody of
+// a message that it cannot deliver, and 32 of those hold up all the rest.
+//
+// It uses the publishing connection, so a service that only sends needs no other.
+type forwarder struct {
+	rabbit  *rabbit
+	route   topology.DelayRoute
+	log     *logs.Throttle
+	recount chan struct{}
+	// rechecks limits how often early messages have the route looked at again.
+	rechecks *rate.Limiter
+
+	mu    sync.Mutex
+	state DelayStatus
+}
+
+// dueMessage is a delivery from the ready queue, with the send that it stands for.
+type dueMessage struct {
+	delivery *amqp.Delivery
+	message  amqp.Publishing
+	key      string
+	due      time.Time
+}
+
+// run forwards until intake ends or the ready queue is gone.
+func (f *forwarder) run(intake, life context.Context) {
+	for pauses := task.Backoff(time.Second, 5*time.Minute); intake.Err() == nil; {
+		err := retrying(intake, f.rabbit.publishing, func(session *link.Session) error { return f.consume(intake, life, session) })
+		switch {
+		case intake.Err() != nil:
+		case errors.Is(err, wire.ErrNoQueue):
+			f.rabbit.routes.distrust() // the next delayed send brings back the queue and its forwarder
+			return
+		case err != nil:
+			f.update(func() { f.state.Err = err })
+			f.log.Log(slog.LevelWarn, "cannot forward delayed sends, which the broker delivers some seconds late", err, f.exchangeAttr())
+			task.Sleep(intake, pauses.NextBackOff())
+		}
+	}
+}
+
+// consume serves one subscription. It returns nil if the broker cancels that.
+func (f *forwarder) consume(intake, life context.Context, session *link.Session) error {
+	channel, err := session.Open(intake)
+	if err != nil {
+		return err
+	}
+	defer channel.Close(life) // which hands back what is unsettled
+	open := channel.Watch()
+	var deliveries <-chan amqp.Delivery
+	err = channel.Call(intake, func(ch *amqp.Channel) (err error) {
+		if err = ch.Qos(forwarderWindow, 0, false); err == nil {
+			deliveries, err = ch.Consume(f.route.ReadyQueue(), forwarderTag, false, false, false, false, nil)
+		}
+		return err
+	})
+	if err != nil {
+		return topology.Missing(err)
+	}
+	f.update(func() { f.state.Err = nil })
+
+	ctx, cancel := task.Either(life, open)
+	defer cancel()
+	taking, stopTaking := context.WithCancelCause(intake)
+	var work task.Group
+	work.Go(func() { f.countParked(taking, session) })
+
+	inOrderOfDue(ctx, taking, deliveries, func(m dueMessage) {
+		finish := f.forward(ctx, m)
+		work.Go(func() {
+			verdict, err := finish()
+			if wire.Code(err) == amqp.AccessRefused {
+				stopTaking(err) // so that a process with the permission gets the rest
+			}
+			if ctx.Err() == nil {
+				_ = Settlement{m.delivery.DeliveryTag, verdict}.send(channel.Raw) // if it fails, so has the channel
+			}
+		})
+	})
+	stopTaking(nil)
+	work.Join()
+	// Cancelling waits for the acks to be committed, which closing would forget.
+	err = channel.Call(life, func(ch *amqp.Channel) error { return ch.Cancel(forwarderTag, false) })
+	if cause := context.Cause(taking); wire.Refusal(cause) {
+		return cause
+	}
+	return cmp.Or(context.Cause(open), err)
+}
+
+// inOrderOfDue hands each delivery to forward when it is due, or at once if it
+// is earlier than the stages should have let it be. When taking ends, it returns
+// after those that it holds.
+func inOrderOfDue(ctx, taking context.Context, deliveries <-chan amqp.Delivery, forward func(dueMessage)) {
+	var held []dueMessage
+	for stop := taking.Done(); stop != nil || len(held) > 0; {
+		var next <-chan time.Time
+		if len(held) > 0 {
+			wait := time.Until(held[0].due)
+			if wait <= 0 || wait > topology.DelayStep {
+				forward(held[0])
+				held = slices.Delete(held, 0, 1)
+				continue
+			}
+			next = time.After(wait)
+		}
+		select {
+		case d, open := <-deliveries:
+			if !open {
+				return
+			}
+			m := dueMessage{delivery: &d}
+			if m.message, m.key, m.due = wire.Undelayed(&d); time.Until(m.due) > topology.DelayStep {
+				forward(m)
+			} else {
+				held = slices.Insert(held, sort.Search(len(held), func(i int) bool { return held[i].due.After(m.due) }), m)
+			}
+		case <-next:
+		case <-stop:
+			stop, deliveries = nil, nil
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// forward starts to send m on, so that sends keep the order of the calls. It
+// returns what waits for the outcome, and gives the verdict on the delivery.
+func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (Verdict, error)) {
+	if time.Now().Before(m.due) {
+		return func() (Verdict, error) { return f.postpone(ctx, m) }
+	}
+	s := &publish.Send{
+		Exchange: f.route.Exchange, Key: m.key, Mandatory: !f.route.Optional, Message: m.message,
+		Timeout: f.rabbit.publishing.Config.Template.SendTimeout,
+	}
+	err := f.rabbit.publisher.Publish(ctx, s)
+	return func() (Verdict, error) {
+		if err == nil {
+			err = s.Wait(ctx)
+		}
+		if routeBroken(err) || errors.Is(err, wire.ErrNacked) {
+			err = f.park(ctx, m, err)
+		}
+		if err == nil {
+			return Ack, nil
+		}
+		// Rejected, it is dead-lettered to its exchange. So a message with another's user id arrives too.
+		if ctx.Err() == nil {
+			f.log.Log(slog.LevelInfo, "left a delayed send to the broker", err, f.exchangeAttr())
+		}
+		return Reject, err
+	}
+}
+
+// postpone sends a message that came too soon back to wait. That is the work of
+// a policy or of a deleted queue. It must not be left to the broker before it is due.
+func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error) {
+	f.log.Log(slog.LevelWarn, "a delayed send came early, and waits again",
+		errors.New("a policy shortens its queues, or one was deleted"), f.exchangeAttr())
+	if f.rechecks.Allow() {
+		f.rabbit.routes.distrust()
+	}
+	for pauses := task.Backoff(earlyPause, 5*time.Second); task.Sleep(ctx, min(pauses.NextBackOff(), time.Until(m.due))); {
+		left := time.Until(m.due)
+		if left <= 0 {
+			return f.forward(ctx, m)()
+		}
+		route, again := f.route, m.message
+		route.Steps = uint32(min(left, topology.MaxDelay) / topology.DelayStep)
+		again.Headers = wire.Delayed(again.Headers, m.key, m.due)
+		if f.hold(ctx, route, route.Steer(again.Headers), m.key, again) == nil {
+			return Ack, nil
+		}
+	}
+	return HandBack, ctx.Err()
+}
+
+func (f *forwarder) park(ctx context.Context, m dueMessage, cause error) error {
+	original := *m.delivery
+	original.Exchange, original.RoutingKey = f.route.Exchange, m.key
+	parked := wire.Parked(&original, wire.Failure{Reason: cause.Error(), Attempts: 1}, f.rabbit.FrameSize())
+	if err := f.hold(ctx, f.route, f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
+		return err
+	}
+	task.Signal(f.recount)
+	f.log.Log(slog.LevelError, "parked a delayed send that could not be delivered", cause,
+		f.exchangeAttr(), slog.String("key", m.key), slog.String("queue", topology.DelayParkingQueue(f.route.Exchange)))
+	return nil
+}
+
+// hold sends a steered message to the entry of route, and waits until it is safe.
+func (f *forwarder) hold(ctx context.Context, route topology.DelayRoute, entry, key string, m amqp.Publishing) error {
+	ctx, cancel := task.Within(ctx, f.rabbit.storeTimeout())
+	defer cancel()
+	send := func() error {
+		s := &publish.Send{Exchange: entry, Key: key, Mandatory: true, Message: m}
+		if err := f.rabbit.publishAlong(ctx, route, s); err != nil {
+			return err
+		}
+		return s.Wait(ctx)
+	}
+	if err := send(); !routeBroken(err) {
+		return err
+	}
+	return send() // which first declares what is missing
+}
+
+// countParked keeps the count of parked messages current, whoever parks or replays them.
+func (f *forwarder) countParked(ctx context.Context, session *link.Session) {
+	for ctx.Err() == nil {
+		if q, err := topology.Inspect(ctx, session, topology.DelayParkingQueue(f.route.Exchange)); err == nil || errors.Is(err, wire.ErrNoQueue) {
+			f.update(func() { f.state.Parked = q.Messages })
+		}
+		select {
+		case <-f.recount:
+		case <-time.After(countPeriod):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (f *forwarder) exchangeAttr() slog.Attr { return slog.String("exchange", f.route.Exchange) }
+
+func (f *forwarder) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+}
+
+func (f *forwarder) status() DelayStatus {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state
+}

@@ -1,0 +1,124 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/logs"
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/topology"
+)
+
+// forwarderGrace bounds the stop of the forwarders, which hold a message for a topology.DelayStep at most.
+const forwarderGrace = 2 * topology.DelayStep
+
+// Forwarding is a Transport that forwards delayed sends, as all do that have a broker.
+type Forwarding interface {
+	// Delays returns the state of each exchange whose delayed sends the process forwards.
+	Delays() []DelayStatus
+}
+
+// DelayStatus is a snapshot of the delayed sends to one exchange.
+type DelayStatus struct {
+	Exchange string
+	// Parked counts those that could not be delivered, as of a few seconds ago.
+	Parked int
+	// Err is why this process does not forward them, which leaves that to others or to the broker.
+	Err error
+}
+
+// forwarders runs a forwarder for each ready queue that the process knows of.
+type forwarders struct {
+	rabbit *rabbit
+	log    *logs.Throttle
+	// intake ends when no more messages are to be taken, and life when those taken are given up.
+	intake, life    context.Context
+	stopIntake, end context.CancelFunc
+	running         task.Group
+	discovery       sync.Once
+
+	mu      sync.Mutex
+	byRoute map[topology.DelayRoute]*forwarder
+}
+
+func newForwarders(r *rabbit, log *logs.Throttle) *forwarders {
+	fs := &forwarders{rabbit: r, log: log, byRoute: map[topology.DelayRoute]*forwarder{}}
+	fs.life, fs.end = context.WithCancel(context.Background())
+	fs.intake, fs.stopIntake = context.WithCancel(fs.life)
+	return fs
+}
+
+// add starts a forwarder for the ready queue of route, unless it has one.
+func (fs *forwarders) add(route topology.DelayRoute) {
+	route.Steps = 0
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.byRoute[route] != nil {
+		return
+	}
+	f := &forwarder{
+		rabbit: fs.rabbit, route: route, log: fs.log,
+		recount: make(chan struct{}, 1), rechecks: rate.NewLimiter(rate.Every(time.Second), 1),
+	}
+	fs.byRoute[route] = f
+	fs.running.Go(func() {
+		f.run(fs.intake, fs.life)
+		fs.mu.Lock()
+		defer fs.mu.Unlock()
+		delete(fs.byRoute, route)
+	})
+}
+
+// discover looks once, in the background, for the ready queues of exchanges. So
+// a service also forwards what was sent before it started, or by others to it.
+func (fs *forwarders) discover(exchanges []string) {
+	look := func(session *link.Session) error {
+		for _, exchange := range exchanges {
+			// The broker logs each miss, and where this queue is missing so are the rest.
+			if _, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange)); err == nil {
+				for _, route := range topology.ReadyRoutes(exchange) {
+					fs.add(route)
+				}
+			} else if !session.Alive() {
+				return err
+			}
+		}
+		return nil
+	}
+	fs.discovery.Do(func() {
+		fs.running.Go(func() { _ = retrying(fs.intake, fs.rabbit.publishing, look) }) // only the stop fails it
+	})
+}
+
+func (fs *forwarders) status() []DelayStatus {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	byExchange := map[string]DelayStatus{}
+	for route, f := range fs.byRoute {
+		own, others := f.status(), byExchange[route.Exchange]
+		byExchange[route.Exchange] = DelayStatus{route.Exchange, max(own.Parked, others.Parked), cmp.Or(own.Err, others.Err)}
+	}
+	return slices.SortedFunc(maps.Values(byExchange), func(a, b DelayStatus) int { return cmp.Compare(a.Exchange, b.Exchange) })
+}
+
+// stop lets the forwarders finish what they hold, if the context leaves time.
+func (fs *forwarders) stop(ctx context.Context) {
+	fs.stopIntake()
+	ctx, cancel := task.Reserve(ctx, 5*time.Second)
+	defer cancel()
+	ctx, cancel = context.WithTimeout(ctx, forwarderGrace)
+	defer cancel()
+	_ = fs.running.Wait(ctx) // what is unfinished goes back to its ready queue
+	fs.end()
+	fs.running.Join()
+	fs.log.Flush()
+}
+
+func (r *rabbit) Delays() []DelayStatus { return r.forwarders.status() }
