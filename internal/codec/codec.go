@@ -5,12 +5,9 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"mime"
 	"reflect"
+	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/ianaindex"
 
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template/message"
@@ -19,6 +16,7 @@ import (
 // Codec encodes and decodes bodies, choosing a converter by content type.
 type Codec struct {
 	converters map[string]message.Converter
+	selective  []string // the content types whose converter handles only some values, sorted
 	limit      int64
 }
 
@@ -29,7 +27,11 @@ func New(converters map[string]message.Converter, limit int64) *Codec {
 	for contentType, converter := range converters {
 		mediaType, _ := parseContentType(contentType)
 		c.converters[mediaType] = converter
+		if converter.Handles != nil {
+			c.selective = append(c.selective, mediaType)
+		}
 	}
+	slices.Sort(c.selective)
 	return c
 }
 
@@ -47,7 +49,9 @@ func (c *Codec) Encode(body any, m *message.Message) (err error) {
 	case string:
 		m.Raw, m.ContentType = []byte(v), cmp.Or(m.ContentType, message.Text)
 	default:
-		m.ContentType = cmp.Or(m.ContentType, message.JSON)
+		if m.ContentType == "" {
+			m.ContentType = c.defaultType(body)
+		}
 		if m.Raw, err = c.marshal(body, m); err != nil {
 			return fmt.Errorf("encode %T: %w", body, err)
 		}
@@ -56,7 +60,7 @@ func (c *Codec) Encode(body any, m *message.Message) (err error) {
 		return fmt.Errorf("the content encoding %q is for bytes that are compressed already; to compress, set template.compression", m.ContentEncoding)
 	}
 	_, declared := parseContentType(m.ContentType)
-	name := cmp.Or(m.ContentEncoding, declared)
+	name := cmp.Or(charsetName(m.ContentEncoding), charsetName(declared))
 	charset, err := lookUpCharset(name)
 	if charset != nil {
 		m.ContentEncoding = name // the only place where Spring looks for it
@@ -67,7 +71,7 @@ func (c *Codec) Encode(body any, m *message.Message) (err error) {
 
 func (c *Codec) marshal(body any, m *message.Message) ([]byte, error) {
 	mediaType, _ := parseContentType(m.ContentType)
-	converter, err := c.converter(mediaType)
+	converter, err := c.converter(c.format(mediaType, body), body)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +100,7 @@ func (c *Codec) decode(m *message.Message, into any) (err error) {
 		*raw, _, err = wire.Inflate(m.Raw, added, c.limit)
 		return err
 	}
-	data, named, err := wire.Inflate(m.Raw, m.ContentEncoding, c.limit)
+	data, charset, err := unwrap(m, c.limit)
 	if err != nil {
 		return err
 	}
@@ -104,29 +108,56 @@ func (c *Codec) decode(m *message.Message, into any) (err error) {
 	if _, custom := c.converters[javaType]; !custom && (mediaType == javaType || bytes.HasPrefix(data, []byte("\xac\xed\x00\x05"))) {
 		return errJavaSerialized
 	}
-	charset, err := lookUpCharset(cmp.Or(named, declared))
-	if charset != nil {
-		data, err = charset.NewDecoder().Bytes(data)
-	}
-	if err != nil {
-		return err
+	isXML := strings.HasSuffix(mediaType, "xml")
+	if charset = cmp.Or(charset, charsetName(declared)); charset == "" && isXML {
+		charset = xmlCharset(data)
 	}
 
 	if text, ok := into.(*string); ok {
+		if data, err = toUTF8(data, charset); err != nil {
+			return err
+		}
 		// Spring's JSON converter sends a string in quotes.
 		if !strings.HasSuffix(mediaType, "json") || !bytes.HasPrefix(data, []byte(`"`)) {
 			*text = string(data)
 			return nil
 		}
+		charset = ""
 	}
-	if len(data) == 0 && canBeEmpty(reflect.TypeOf(into).Elem()) {
+	return c.unmarshal(data, mediaType, charset, reflect.ValueOf(into).Elem())
+}
+
+// unmarshal hands a converter a pointer to the value itself, also where body is a pointer.
+func (c *Codec) unmarshal(data []byte, mediaType, charset string, body reflect.Value) error {
+	target := body.Addr()
+	if body.Kind() == reflect.Pointer {
+		target = reflect.New(body.Type().Elem())
+	}
+	format := c.format(mediaType, target.Interface())
+	converter, err := c.converter(format, target.Interface())
+	if len(data) == 0 && canBeEmpty(body.Type()) && (err != nil || isText(format)) { // In a binary format it may be a value.
 		return nil
 	}
-	converter, err := c.converter(mediaType)
 	if err != nil {
 		return err
 	}
-	return converter.Unmarshal(data, into)
+	if named, err := lookUpCharset(charset); err != nil {
+		return err
+	} else if named != nil || isText(format) {
+		if data, err = toUTF8(data, charset); err != nil {
+			return err
+		}
+	}
+	if strings.HasSuffix(format, "xml") {
+		data = dropXMLCharset(data)
+	}
+	if body.Kind() == reflect.Pointer {
+		if strings.HasSuffix(format, "json") && string(bytes.TrimSpace(data)) == "null" {
+			return nil
+		}
+		body.Set(target)
+	}
+	return converter.Unmarshal(data, target.Interface())
 }
 
 // canBeEmpty reports whether a type has a value that stands for "no body".
@@ -137,36 +168,4 @@ func canBeEmpty(t reflect.Type) bool {
 	default:
 		return t.Size() == 0
 	}
-}
-
-func (c *Codec) converter(mediaType string) (message.Converter, error) {
-	if converter, ok := c.converters[mediaType]; ok {
-		return converter, nil
-	}
-	if converter, ok := c.converters[family(mediaType)]; ok {
-		return converter, nil
-	}
-	return message.Converter{}, fmt.Errorf("no converter for the content type %q", mediaType)
-}
-
-func parseContentType(contentType string) (mediaType, charset string) {
-	if !strings.Contains(contentType, ";") {
-		return strings.ToLower(contentType), ""
-	}
-	mediaType, parameters, _ := mime.ParseMediaType(contentType) // bad parameters still leave the type
-	return mediaType, parameters["charset"]
-}
-
-// lookUpCharset returns nil for a name that calls for no conversion.
-func lookUpCharset(name string) (encoding.Encoding, error) {
-	for _, plain := range [...]string{"", "UTF-8", "utf8", "identity", "binary"} {
-		if strings.EqualFold(name, plain) {
-			return nil, nil
-		}
-	}
-	charset, _ := ianaindex.IANA.Encoding(name)
-	if charset == nil {
-		return nil, fmt.Errorf("the content encoding %q is no known charset or compression", name)
-	}
-	return charset, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/template/message"
@@ -28,6 +29,15 @@ func squeeze[W io.WriteCloser](open func(io.Writer) W, text string) []byte {
 	return out.Bytes()
 }
 
+func wide(order unicode.Endianness, mark unicode.BOMPolicy, text string) []byte {
+	encoded, _ := unicode.UTF16(order, mark).NewEncoder().Bytes([]byte(text))
+	return encoded
+}
+
+func declaring(charset, name string) string {
+	return `<?xml version="1.0" encoding="` + charset + `"?><city><name>` + name + "</name></city>"
+}
+
 func decode[T any](m message.Message) (T, error) {
 	var into T
 	err := codec.New(nil, 1000).Decode(&m, &into)
@@ -37,23 +47,45 @@ func decode[T any](m message.Message) (T, error) {
 func TestOneValueInEveryWrapping(t *testing.T) {
 	const plain, latin = `{"name":"Köln","extra":1}`, "{\"name\":\"K\xf6ln\"}"
 	for name, m := range map[string]message.Message{
-		"no type":        {Raw: []byte(plain)},
-		"JSON":           {ContentType: "Application/JSON", ContentEncoding: "UTF-8", Raw: []byte(plain)},
-		"a JSON dialect": {ContentType: "application/vnd.geo+json", Raw: []byte(plain)},
-		"text":           {ContentType: "text/plain", Raw: []byte(plain)},
-		"octets":         {ContentType: "application/octet-stream", Raw: []byte(plain)},
-		"XML":            {ContentType: "text/xml", Raw: []byte("<city><name>Köln</name></city>")},
-		"encoding":       {ContentEncoding: "ISO-8859-1", Raw: []byte(latin)},
-		"parameter":      {ContentType: "application/json; charset=windows-1252", Raw: []byte(latin)},
-		"gzip":           {ContentEncoding: "gzip", Raw: squeeze(gzip.NewWriter, plain)},
-		"gzip, comma":    {ContentEncoding: "gzip, ISO-8859-1", Raw: squeeze(gzip.NewWriter, latin)},
-		"deflate, colon": {ContentEncoding: "deflate:UTF-8", Raw: squeeze(zlib.NewWriter, plain)},
+		"no type":                     {Raw: []byte(plain)},
+		"JSON":                        {ContentType: "Application/JSON", ContentEncoding: "UTF-8", Raw: []byte(plain)},
+		"a JSON dialect":              {ContentType: "application/vnd.geo+json", Raw: []byte(plain)},
+		"text":                        {ContentType: "text/plain", Raw: []byte(plain)},
+		"octets":                      {ContentType: "application/octet-stream", Raw: []byte(plain)},
+		"XML":                         {ContentType: "text/xml", Raw: []byte("<city><name>Köln</name></city>")},
+		"encoding":                    {ContentEncoding: "ISO-8859-1", Raw: []byte(latin)},
+		"parameter":                   {ContentType: "application/json; charset=windows-1252", Raw: []byte(latin)},
+		"a mark":                      {Raw: []byte("\uFEFF" + plain)},
+		"a mark and a name":           {ContentEncoding: "utf-8-sig", Raw: []byte("\uFEFF" + plain)},
+		"UTF-16 by its mark":          {Raw: wide(unicode.BigEndian, unicode.UseBOM, plain)},
+		"UTF-16 from Java":            {ContentEncoding: "UTF-16", Raw: wide(unicode.BigEndian, unicode.UseBOM, plain)},
+		"UTF-16 from .NET":            {ContentEncoding: "utf-16", Raw: wide(unicode.LittleEndian, unicode.IgnoreBOM, plain)},
+		"Node's utf16le":              {ContentEncoding: "utf16le", Raw: wide(unicode.LittleEndian, unicode.IgnoreBOM, plain)},
+		"ascii":                       {ContentEncoding: "ascii", Raw: []byte(plain)},
+		"Python's name":               {ContentEncoding: "latin_1", Raw: []byte(latin)},
+		"Java's name":                 {ContentEncoding: "ISO8859_1", Raw: []byte(latin)},
+		"a code page":                 {ContentEncoding: "Cp1252", Raw: []byte(latin)},
+		"binary, parameter":           {ContentType: "application/json;charset=latin1", ContentEncoding: "binary", Raw: []byte(latin)},
+		"XML in Latin-1":              {ContentType: "text/xml", Raw: []byte(declaring("ISO-8859-1", "K\xf6ln"))},
+		"XML, named twice":            {ContentType: "text/xml", ContentEncoding: "ISO-8859-1", Raw: []byte(declaring("ISO-8859-1", "K\xf6ln"))},
+		"XML in UTF-16":               {ContentType: "application/xml", Raw: wide(unicode.LittleEndian, unicode.UseBOM, declaring("utf-16", "Köln"))},
+		"XML of a StringWriter":       {ContentType: "application/xml", Raw: []byte(declaring("utf-16", "Köln"))},
+		"kombu":                       {ContentEncoding: "utf-8", Headers: map[string]any{"compression": "application/x-gzip"}, Raw: squeeze(zlib.NewWriter, plain)},
+		"a header of the application": {Headers: map[string]any{"compression": "lossy"}, Raw: []byte(plain)},
+		"AMQP 1.0, short":             {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xa1\x1a" + plain)},
+		"AMQP 1.0, long":              {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xb0\x00\x00\x00\x1a" + plain)},
+		"gzip":                        {ContentEncoding: "gzip", Raw: squeeze(gzip.NewWriter, plain)},
+		"gzip, comma":                 {ContentEncoding: "gzip, ISO-8859-1", Raw: squeeze(gzip.NewWriter, latin)},
+		"deflate, colon":              {ContentEncoding: "deflate:UTF-8", Raw: squeeze(zlib.NewWriter, plain)},
 	} {
 		for range 2 { // the second time with pooled readers
 			got, err := decode[city](m)
 			require.NoError(t, err, name)
 			assert.Equal(t, city{"Köln"}, got, name)
 		}
+		text, err := decode[string](m)
+		require.NoError(t, err, name)
+		assert.Regexp(t, `^[{<].*Köln.*[}>]$`, text, name)
 		raw, err := decode[[]byte](m)
 		require.NoError(t, err, name)
 		assert.Equal(t, m.Raw, raw, name)
@@ -82,13 +114,16 @@ func TestTextAndEmptyBodies(t *testing.T) {
 	pointer, err := decode[*city](message.Message{})
 	require.NoError(t, err)
 	assert.Nil(t, pointer)
+	pointer, err = decode[*city](message.Message{Raw: []byte("null\n")})
+	require.NoError(t, err)
+	assert.Nil(t, pointer)
 	_, err = decode[struct{}](message.Message{})
 	assert.NoError(t, err)
 }
 
 func TestUndecodableBodiesSayWhy(t *testing.T) {
 	for want, m := range map[string]message.Message{
-		"as codec_test.city": {},
+		"as codec_test.city":   {},
 		"Java-serialized":      {Raw: []byte("\xac\xed\x00\x05sr")},
 		`"image/png"`:          {ContentType: "image/png", Raw: []byte("{}")},
 		`"br"`:                 {ContentEncoding: "br", Raw: []byte("{}")},
@@ -100,6 +135,35 @@ func TestUndecodableBodiesSayWhy(t *testing.T) {
 		assert.ErrorIs(t, err, message.ErrUndecodable)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestNoHandlerGetsMangledText(t *testing.T) {
+	for want, m := range map[string]message.Message{
+		"not valid UTF-8":     {Raw: []byte("{\"name\":\"K\xf6ln\"}")},
+		"not valid utf8":      {ContentEncoding: "utf8", Raw: []byte("\uFEFF{\"name\":\"K\xf6ln\"}")},
+		"not valid ascii":     {ContentEncoding: "ascii", Raw: []byte("{\"name\":\"K\xf6ln\"}")},
+		"not valid Shift_JIS": {ContentEncoding: "Shift_JIS", Raw: []byte("{\"name\":\"\x81\"}")},
+		"not valid UTF-16":    {ContentEncoding: "UTF-16", Raw: []byte("{\x00}")},
+		"application/x-bz2":   {Headers: map[string]any{"compression": "application/x-bz2"}, Raw: []byte("BZh")},
+		"AMQP 1.0":            {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xc1\x01\x00")},
+		"one string":          {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xb1\x00")},
+	} {
+		_, err := decode[city](m)
+		assert.ErrorContains(t, err, want)
+		_, err = decode[string](m)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAReplyTakesItsRequestsContentType(t *testing.T) {
+	cities := message.Converter{Handles: func(value any) bool { return value == any(city{}) }}
+	c := codec.New(map[string]message.Converter{"application/x-city": cities}, 1000)
+	assert.Equal(t, "text/xml", c.ReplyType("text/xml; charset=GBK", city{}))
+	assert.Equal(t, "application/x-city", c.ReplyType("application/x-city", city{}))
+	assert.Empty(t, c.ReplyType("application/x-city", 1), "its converter does not handle the reply")
+	assert.Empty(t, c.ReplyType("image/png", city{}))
+	assert.Empty(t, c.ReplyType("text/plain", city{}))
+	assert.Empty(t, c.ReplyType("text/xml", "text"))
 }
 
 func TestTypeIDHeaders(t *testing.T) {
@@ -136,5 +200,8 @@ func TestConvertersAreChosenByContentTypeAndReplaceable(t *testing.T) {
 		var got city
 		require.NoError(t, c.Decode(&m, &got))
 		assert.Equal(t, city{"Oslo"}, got)
+		var pointer *city
+		require.NoError(t, c.Decode(&m, &pointer))
+		assert.Equal(t, &got, pointer)
 	}
 }

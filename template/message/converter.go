@@ -11,8 +11,12 @@ const (
 // goroutines call it at once.
 type Converter struct {
 	Marshal func(value any) ([]byte, error)
-	// Unmarshal is given a pointer. It may keep data, but not change it.
+	// Unmarshal is given a *T, whether the body is a T or a *T. Text comes as
+	// UTF-8. It may keep data, but not change it.
 	Unmarshal func(data []byte, into any) error
+	// Handles, if set, limits the converter to the values that it reports, and
+	// makes it their default in place of JSON. It sees what Marshal or Unmarshal would.
+	Handles func(value any) bool
 }
 
 // TypeIDHeader is Spring's header for the type of a JSON body. It holds a Java

@@ -40,7 +40,7 @@ var importable = strings.Fields(`
 	sdkmetric=go.opentelemetry.io/otel/sdk/metric sdktrace=go.opentelemetry.io/otel/sdk/trace
 	go.uber.org/fx go.uber.org/fx/fxtest golang.org/x/sync/errgroup ` +
 	module + "config " + module + "listener " + module + "template " + module + "template/message " +
-	module + "framework " + module + "framework/haretest " + module + "framework/observe")
+	module + "framework " + module + "framework/haretest " + module + "framework/observe " + module + "framework/protobuf")
 
 // page is a Markdown file, split into its fenced blocks and the rest.
 type page struct {
