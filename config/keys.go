@@ -152,7 +152,7 @@ const maxTTL = 10 * 365 * 24 * time.Hour
 
 var exchangeKeys = []key[Exchange]{
 	define("name", nameText, func(e *Exchange) *string { return &e.Name }),
-	define("type", parsed(lowerCase).checked(checkExchangeType), func(e *Exchange) *string { return &e.Type }),
+	define("type", lowerCase.checked(checkExchangeType), func(e *Exchange) *string { return &e.Type }),
 	define("durable", inverse, func(e *Exchange) *bool { return &e.Transient }),
 	define("auto-delete", flag, func(e *Exchange) *bool { return &e.AutoDelete }),
 	define("internal", flag, func(e *Exchange) *bool { return &e.Internal }),
@@ -179,8 +179,6 @@ var bindingKeys = []key[Binding]{
 	define("key", shortText, func(b *Binding) *string { return &b.Key }),
 	define("arguments", arguments, func(b *Binding) *map[string]any { return &b.Arguments }),
 }
-
-func lowerCase(s string) (string, error) { return strings.ToLower(s), nil }
 
 func checkExchangeType(s string) error {
 	switch s {

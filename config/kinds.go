@@ -65,6 +65,7 @@ var (
 
 	text      = trimmed.asTyped()
 	trimmed   = parsed(func(s string) (string, error) { return s, nil })
+	lowerCase = parsed(func(s string) (string, error) { return strings.ToLower(s), nil })
 	shortText = text.checked(checkShort)
 	nameText  = text.checked(func(s string) error {
 		if strings.TrimSpace(s) == "" {

@@ -8,18 +8,12 @@ import (
 )
 
 // MergeQueue unites two entries with one name; see [mergeEntries].
-func (internals) MergeQueue(earlier, later Queue) (Queue, error) { return mergeQueue(earlier, later) }
-
-// MergeExchange unites two entries with one name; see [mergeEntries].
-func (internals) MergeExchange(earlier, later Exchange) (Exchange, error) {
-	return mergeExchange(earlier, later)
-}
-
-func mergeQueue(earlier, later Queue) (Queue, error) {
+func (internals) MergeQueue(earlier, later Queue) (Queue, error) {
 	return mergeEntries(earlier.Name, earlier, later, Queue{Name: earlier.Name}, func(q *Queue) *[]Binding { return &q.Bindings })
 }
 
-func mergeExchange(earlier, later Exchange) (Exchange, error) {
+// MergeExchange unites two entries with one name; see [mergeEntries].
+func (internals) MergeExchange(earlier, later Exchange) (Exchange, error) {
 	bare := Exchange{Name: earlier.Name}
 	if cmp.Or(earlier.Type, "direct") == cmp.Or(later.Type, "direct") {
 		earlier.Type = cmp.Or(earlier.Type, later.Type)

@@ -78,14 +78,14 @@ func (t Topology) check(f *faults) {
 		checkKeys(f, section, exchangeKeys, &e)
 		checkBindings(f, section, e.Bindings)
 		e.Bindings = nil
-		checkRepeat(f, section, exchanges, e.Name, e, mergeExchange)
+		checkRepeat(f, section, exchanges, e.Name, e, internals{}.MergeExchange)
 	}
 	queues := make(map[string]Queue, len(t.Queues))
 	for i, q := range t.Queues {
 		section := item("topology.queues", i)
 		q.check(f, section)
 		q.Bindings = nil
-		checkRepeat(f, section, queues, q.Name, q, mergeQueue)
+		checkRepeat(f, section, queues, q.Name, q, internals{}.MergeQueue)
 	}
 }
 

@@ -52,7 +52,7 @@ func (e *expansion) expand(text string, depth int) (string, error) {
 	for {
 		before, after, found := strings.Cut(text, "${")
 		end := outside(after, '}')
-		if !found || end < 0 {
+		if !found || end == len(after) {
 			return out.String() + text, nil
 		}
 		if e.count++; e.count > MaxPlaceholders || depth >= MaxDepth {
@@ -75,10 +75,7 @@ func (e *expansion) expand(text string, depth int) (string, error) {
 
 func (e *expansion) replace(body string, depth int) (string, error) {
 	colon := outside(body, ':')
-	written := body
-	if colon >= 0 {
-		written = body[:colon]
-	}
+	written := body[:colon]
 	name, err := e.expand(written, depth)
 	if err != nil {
 		return "", err
@@ -94,13 +91,13 @@ func (e *expansion) replace(body string, depth int) (string, error) {
 		e.open = append(e.open, name)
 		defer func() { e.open = e.open[:len(e.open)-1] }()
 		return e.expand(text, depth)
-	case colon >= 0:
+	case colon < len(body):
 		return e.expand(body[colon+1:], depth)
 	}
 	return "", &Error{Name: written}
 }
 
-// outside is the index of the first c in text that no braces enclose, or -1.
+// outside is the index of the first c in text that no braces enclose, or the length of text.
 func outside(text string, c byte) int {
 	depth := 0
 	for i := range len(text) {
@@ -113,5 +110,5 @@ func outside(text string, c byte) int {
 			depth--
 		}
 	}
-	return -1
+	return len(text)
 }

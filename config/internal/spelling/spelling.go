@@ -24,11 +24,10 @@ func Nearest(word string, candidates []string, limit int) (nearest string, ok bo
 }
 
 func distance(a, b string) int {
-	d := levenshtein.ComputeDistance(a, b)
-	if d == 2 && slices.Equal(letters(a), letters(b)) {
-		return 1
+	if d := levenshtein.ComputeDistance(a, b); d != 2 || !slices.Equal(letters(a), letters(b)) {
+		return d
 	}
-	return d
+	return 1
 }
 
 func letters(s string) []rune { return slices.Sorted(slices.Values([]rune(s))) }

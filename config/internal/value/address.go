@@ -24,11 +24,8 @@ var hostName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
 // Spring Boot, the login and the vhost are percent-decoded.
 func ParseAddress(text string) (Address, error) {
 	var a Address
-	for _, scheme := range []string{"amqp", "amqps"} {
-		if rest, ok := strings.CutPrefix(text, scheme+"://"); ok {
-			a.Scheme, text = scheme, rest
-			break
-		}
+	if scheme, rest, ok := strings.Cut(text, "://"); ok && (scheme == "amqp" || scheme == "amqps") {
+		a.Scheme, text = scheme, rest
 	}
 	if _, rest, _ := strings.Cut(text, ":"); strings.HasPrefix(rest, "//") {
 		return Address{}, errors.New("has a scheme other than amqp:// or amqps://")
