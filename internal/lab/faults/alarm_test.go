@@ -22,7 +22,7 @@ var large = make([]byte, 8<<20)
 func memoryAlarm(t *testing.T, node *broker.Node) {
 	const backlog, poison = 600, 7 // more than a prefetch window, so that draining needs acks
 	const queues = "topology.queues: [{name: work}, {name: large}]\n"
-	s, gate := stageOn(t, node), make(chan struct{})
+	s, gate := scenarioOn(t, node), make(chan struct{})
 	leaving := s.Start(queues)
 	staying := s.Start(queues, s.worker(func(ctx context.Context, m *number) error {
 		if err := hold(ctx, gate); err != nil || m.Body != poison {
@@ -60,12 +60,12 @@ func memoryAlarm(t *testing.T, node *broker.Node) {
 	require.NoError(t, node.ClearMemoryAlarm(t.Context()))
 	awaitConfirms()
 	s.awaitReady(staying)
-	sums := s.balance()
+	sums := s.awaitNoneLost()
 	assert.Equal(t, 1, sums.parked)
 	assert.Zero(t, sums.duplicates)
 }
 
-// requireTimedOut requires the error of a send whose time ran out, at whichever stage.
+// requireTimedOut requires the error of a send whose time ran out, at whichever step.
 func requireTimedOut(t *testing.T, err error) {
 	t.Helper()
 	require.ErrorIs(t, err, context.DeadlineExceeded)

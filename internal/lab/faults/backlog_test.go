@@ -14,7 +14,7 @@ import (
 // The modes take turns on one backlog, and the last run drains it.
 func TestMillionMessageBacklog(t *testing.T) {
 	const backlog, slowly, mostHeap = 1_000_000, 4000, 4 << 20
-	s := newStage(t)
+	s := newScenario(t)
 	s.URL = s.direct
 	s.Declare("work", nil)
 	for range 50 {
@@ -46,10 +46,10 @@ func TestMillionMessageBacklog(t *testing.T) {
 	}
 	t.Logf("draining: the heap grew by %d KiB at most", most>>10)
 	assert.Less(t, most, mostHeap)
-	assert.Equal(t, totals{confirmed: backlog, handled: backlog}, s.balanceClean())
+	assert.Equal(t, totals{confirmed: backlog, handled: backlog}, s.awaitAllHandled())
 }
 
 func TestThousandsOfExchanges(t *testing.T) {
-	s := newStage(t)
+	s := newScenario(t)
 	s.sendToExchanges(s.Start(classic, s.worker(nil)), 4000)
 }

@@ -20,15 +20,15 @@ import (
 func TestCluster(t *testing.T) {
 	nodes := brokertest.Cluster(t, 3)
 	// begin declares the queue on the first node, which then leads it, and loads it through these addresses.
-	begin := func(t *testing.T, work string, addresses []string) (*stage, *framework.App, func()) {
-		s := stageOn(t, nodes[0])
+	begin := func(t *testing.T, work string, addresses []string) (*scenario, *framework.App, func()) {
+		s := scenarioOn(t, nodes[0])
 		s.stop(s.Start(work))
 		app := s.Start(work+"addresses: "+strings.Join(addresses, ","), s.worker(taking(time.Millisecond)))
-		stop := s.load(app, steady)
+		stop := s.load(app, steadyLoad)
 		s.awaitFlow(500)
 		return s, app, stop
 	}
-	kill := func(s *stage, node *broker.Node) {
+	kill := func(s *scenario, node *broker.Node) {
 		node.Kill()
 		began := time.Now()
 		s.awaitFlow(20)
@@ -44,7 +44,7 @@ func TestCluster(t *testing.T) {
 		s, app, stop := begin(t, quorum, leaderLast)
 		kill(s, nodes[2])
 		stop()
-		s.balanceClean()
+		s.awaitAllHandled()
 		assert.Equal(t, 2, reconnects(app))
 	})
 	t.Run("leader killed", func(t *testing.T) {
@@ -54,7 +54,7 @@ func TestCluster(t *testing.T) {
 		require.Same(t, nodes[0], leader)
 		kill(s, leader)
 		stop()
-		s.balanceClean()
+		s.awaitAllHandled()
 		assert.Zero(t, reconnects(app))
 	})
 	t.Run("rolling restart", func(t *testing.T) {
@@ -66,7 +66,7 @@ func TestCluster(t *testing.T) {
 			s.awaitFlow(200)
 		}
 		stop()
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 	// A classic queue has no replica, so sends fail while its node is away. None may be confirmed and lost.
 	t.Run("home of a classic queue killed", func(t *testing.T) {
@@ -76,6 +76,6 @@ func TestCluster(t *testing.T) {
 		require.NoError(t, nodes[0].Restart(t.Context()))
 		s.awaitFlow(500)
 		stop()
-		assert.Zero(t, s.balance().parked)
+		assert.Zero(t, s.awaitNoneLost().parked)
 	})
 }

@@ -16,7 +16,7 @@ func TestOwnQueueDeleted(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t)
+			s := newScenario(t)
 			app := s.Start(strings.Replace(shop, "name: work", "name: work, type: "+kind, 1), s.worker(nil))
 			for range 2 {
 				s.deleteQueue("work")
@@ -25,7 +25,7 @@ func TestOwnQueueDeleted(t *testing.T) {
 					return err == nil && q.Consumers == 1
 				}, "the queue to be back")
 				s.sendAsync(app, "shop", "order.new", 20)()
-				s.balanceClean()
+				s.awaitAllHandled()
 			}
 			s.awaitReady(app)
 		})
@@ -37,7 +37,7 @@ func TestForeignQueueDeletedAndRecreated(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t)
+			s := newScenario(t)
 			s.Declare("work", amqp.Table{"x-queue-type": kind})
 			app := s.Start("", s.worker(nil))
 			s.deleteQueue("work")
@@ -48,7 +48,7 @@ func TestForeignQueueDeletedAndRecreated(t *testing.T) {
 
 			s.Declare("work", amqp.Table{"x-queue-type": kind, "x-max-length": 1000})
 			s.fill(100)
-			assert.Zero(t, s.balanceClean().duplicates)
+			assert.Zero(t, s.awaitAllHandled().duplicates)
 			s.awaitReady(app)
 		})
 	}

@@ -35,7 +35,7 @@ func TestBrokenNode(t *testing.T) {
 // brokerKill kills the node once, with messages in every place where they can wait.
 func brokerKill(t *testing.T, node *broker.Node) {
 	const held = 20
-	retried, delayed := stageOn(t, node), stageOn(t, node)
+	retried, delayed := scenarioOn(t, node), scenarioOn(t, node)
 	retrying := retried.Start(classic+"listener.simple.retry.delays: [2s]", retried.worker(func(_ context.Context, m *number) error {
 		if m.Attempt == 1 {
 			return errBoom
@@ -44,11 +44,11 @@ func brokerKill(t *testing.T, node *broker.Node) {
 	}))
 	delaying := delayed.Start(classic, delayed.worker(nil))
 
-	var loaded []*stage
+	var loaded []*scenario
 	var stops []func()
 	for _, work := range []string{classic, quorum} {
-		s := stageOn(t, node)
-		loaded, stops = append(loaded, s), append(stops, s.load(s.Start(work, s.worker(taking(time.Millisecond))), brisk))
+		s := scenarioOn(t, node)
+		loaded, stops = append(loaded, s), append(stops, s.load(s.Start(work, s.worker(taking(time.Millisecond))), fastLoad))
 		s.awaitFlow(50)
 	}
 	delayed.send(delaying, held, template.Delay(2*time.Second))
@@ -60,10 +60,10 @@ func brokerKill(t *testing.T, node *broker.Node) {
 	for i, s := range loaded {
 		s.awaitFlow(50)
 		stops[i]()
-		assert.Zero(t, s.balance().parked)
+		assert.Zero(t, s.awaitNoneLost().parked)
 	}
-	retried.balanceClean()
-	delayed.balanceClean()
+	retried.awaitAllHandled()
+	delayed.awaitAllHandled()
 }
 
 // envConsumer makes the test binary a consumer, configured from the folder that it names.
@@ -95,7 +95,7 @@ func consumeUntilKilled(dir string) error {
 func TestConsumingProcessKilled(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s, dir := newStage(t), t.TempDir()
+		s, dir := newScenario(t), t.TempDir()
 		settings := s.YAML(work + "listener.simple.concurrency: 4")
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "application.yml"), []byte(settings), 0o600))
 		s.stop(s.Start(work))
@@ -104,11 +104,11 @@ func TestConsumingProcessKilled(t *testing.T) {
 			killConsumerAfter(s, dir, 50)
 		}
 		s.Start(work, s.worker(nil))
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 }
 
-func killConsumerAfter(s *stage, dir string, n int) {
+func killConsumerAfter(s *scenario, dir string, n int) {
 	consumer := exec.CommandContext(testapp.Context(s.t), os.Args[0])
 	consumer.Env, consumer.Stderr = append(os.Environ(), envConsumer+"="+dir), &s.Log
 	output, err := consumer.StdoutPipe()

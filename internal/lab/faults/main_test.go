@@ -53,11 +53,11 @@ func onBothQueueTypes(t *testing.T, run func(t *testing.T, work string)) {
 	}
 }
 
-// stage is a vhost of one case. Applications reach it through the proxy, if
+// scenario is a vhost of one case. Applications reach it through the proxy, if
 // there is one, and the bare client goes straight there.
-type stage struct {
+type scenario struct {
 	*testapp.Broker
-	*ledger
+	*tracker
 	t     *testing.T
 	admin *broker.Admin
 	vhost string
@@ -66,29 +66,29 @@ type stage struct {
 	direct string
 }
 
-// newStage returns a stage on the shared broker, behind a proxy.
-func newStage(t *testing.T) *stage {
-	return stageAt(t, brokertest.Vhost(t), brokertest.Admin(t)).proxied()
+// newScenario returns a scenario on the shared broker, behind a proxy.
+func newScenario(t *testing.T) *scenario {
+	return scenarioAt(t, brokertest.Vhost(t), brokertest.Admin(t)).proxied()
 }
 
-// stageOn returns a stage on a node of the case's own.
-func stageOn(t *testing.T, node *broker.Node) *stage {
+// scenarioOn returns a scenario on a node of the case's own.
+func scenarioOn(t *testing.T, node *broker.Node) *scenario {
 	vhost := rand.Text()
 	require.NoError(t, node.AddVhost(t.Context(), vhost))
-	return stageAt(t, node.URL()+vhost, node.Admin)
+	return scenarioAt(t, node.URL()+vhost, node.Admin)
 }
 
-func stageAt(t *testing.T, url string, admin *broker.Admin) *stage {
-	return &stage{Broker: testapp.At(t, url), ledger: new(ledger), t: t, admin: admin, vhost: brokertest.VhostName(t, url), direct: url}
+func scenarioAt(t *testing.T, url string, admin *broker.Admin) *scenario {
+	return &scenario{Broker: testapp.At(t, url), tracker: new(tracker), t: t, admin: admin, vhost: brokertest.VhostName(t, url), direct: url}
 }
 
-func (s *stage) proxied() *stage {
+func (s *scenario) proxied() *scenario {
 	s.proxy, s.URL = proxy.For(s.t, s.direct)
 	return s
 }
 
 // cut closes the proxy's port, and waits for the application to notice.
-func (s *stage) cut(app *framework.App) {
+func (s *scenario) cut(app *framework.App) {
 	s.t.Helper()
 	s.proxy.Refuse()
 	s.awaitState(app, framework.Reconnecting)
@@ -102,19 +102,19 @@ func (s *stage) cut(app *framework.App) {
 	}, "the listeners to lose their subscriptions")
 }
 
-// mend opens the port again, and waits for the application to be ready.
-func (s *stage) mend(app *framework.App) {
+// restore opens the port again, and waits for the application to be ready.
+func (s *scenario) restore(app *framework.App) {
 	s.t.Helper()
 	require.NoError(s.t, s.proxy.Accept())
 	s.awaitReady(app)
 }
 
-func (s *stage) awaitReady(app *framework.App) {
+func (s *scenario) awaitReady(app *framework.App) {
 	s.t.Helper()
 	testapp.Until(s.t, func() bool { return app.Health().Ready }, "the application to be ready")
 }
 
-func (s *stage) awaitState(app *framework.App, want framework.ConnectionState) {
+func (s *scenario) awaitState(app *framework.App, want framework.ConnectionState) {
 	s.t.Helper()
 	testapp.Until(s.t, func() bool {
 		for _, c := range app.Health().Connections {
@@ -127,7 +127,7 @@ func (s *stage) awaitState(app *framework.App, want framework.ConnectionState) {
 }
 
 // awaitQueue waits until the queue itself gives these counts.
-func (s *stage) awaitQueue(name string, ready, unacked int) {
+func (s *scenario) awaitQueue(name string, ready, unacked int) {
 	s.t.Helper()
 	testapp.Until(s.t, func() bool {
 		q, err := s.admin.Queue(s.t.Context(), s.vhost, name)
@@ -135,14 +135,14 @@ func (s *stage) awaitQueue(name string, ready, unacked int) {
 	}, "%d ready and %d unacked in %s", ready, unacked, name)
 }
 
-func (s *stage) connections() []broker.Connection {
+func (s *scenario) connections() []broker.Connection {
 	s.t.Helper()
 	all, err := s.admin.Connections(s.t.Context(), s.vhost)
 	require.NoError(s.t, err)
 	return all
 }
 
-func (s *stage) deleteQueue(name string) {
+func (s *scenario) deleteQueue(name string) {
 	s.t.Helper()
 	s.Raw(func(ch *amqp.Channel) error {
 		_, err := ch.QueueDelete(name, false, false, false)
@@ -150,7 +150,7 @@ func (s *stage) deleteQueue(name string) {
 	})
 }
 
-func (s *stage) stop(app *framework.App) {
+func (s *scenario) stop(app *framework.App) {
 	s.t.Helper()
 	require.NoError(s.t, app.Stop(testapp.Context(s.t)))
 }
@@ -192,7 +192,7 @@ func reconnects(app *framework.App) (total int) {
 	return total
 }
 
-func (s *stage) awaitLastError(app *framework.App, text string) {
+func (s *scenario) awaitLastError(app *framework.App, text string) {
 	s.t.Helper()
 	testapp.Until(s.t, func() bool { return strings.Contains(app.Health().Connections[0].LastError, text) }, "health to mention %q", text)
 }

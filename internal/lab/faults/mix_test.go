@@ -21,12 +21,12 @@ import (
 // mix strikes with faults in a seeded order. One application sends and consumes
 // throughout, so that a leak in it adds up, and a replica comes and goes.
 type mix struct {
-	*stage
+	*scenario
 	random       *rand.Rand
 	settings     string
 	app, replica *framework.App
 	faults       []fault
-	calm         int // the messages that get through between faults
+	between      int // the messages that get through between faults
 	struck       map[string]int
 	stopLoad     func()
 	goroutines   goleak.Option
@@ -51,10 +51,10 @@ func unreliable(_ context.Context, m *number) error {
 	return nil
 }
 
-func startMix(s *stage, work string, seed uint64) *mix {
+func startMix(s *scenario, work string, seed uint64) *mix {
 	s.t.Log("seed", seed)
 	m := &mix{
-		stage: s, calm: 20, random: rand.New(rand.NewPCG(seed, 0)), struck: map[string]int{}, goroutines: goleak.IgnoreCurrent(),
+		scenario: s, between: 20, random: rand.New(rand.NewPCG(seed, 0)), struck: map[string]int{}, goroutines: goleak.IgnoreCurrent(),
 		settings: work + "requested-heartbeat: 1s\nlistener.simple: {concurrency: 4, requeue-delay: 1ms, max-requeue-delay: 20ms}",
 	}
 	m.app = s.Run(m.build(), s.worker(unreliable))
@@ -65,7 +65,7 @@ func startMix(s *stage, work string, seed uint64) *mix {
 			}
 		}
 	})
-	m.stopLoad = s.load(m.app, brisk)
+	m.stopLoad = s.load(m.app, fastLoad)
 	m.faults = []fault{
 		{"reset", s.proxy.Reset},
 		{"outage", func() {
@@ -83,16 +83,16 @@ func startMix(s *stage, work string, seed uint64) *mix {
 		{"replica starts or stops", m.toggleReplica},
 		{"mistaken send", func() { assert.Error(s.t, m.app.Template().Send(testapp.Context(s.t), "nowhere", "", 0)) }},
 		{"delayed send", func() {
-			id := s.issue()
+			id := s.newID()
 			s.sent(id, m.app.Template().Send(testapp.Context(s.t), "", "work", id, template.Delay(time.Second/4)))
 		}},
 	}
 	return m
 }
 
-// harm adds the faults that take seconds or need a node of the case's own, and more traffic between them.
-func (m *mix) harm(node *broker.Node) {
-	m.calm = 500
+// addNodeFaults adds the faults that take seconds or need a node of the case's own, and more traffic between them.
+func (m *mix) addNodeFaults(node *broker.Node) {
+	m.between = 500
 	m.faults = append(m.faults,
 		fault{"long black hole", func() { m.blackHole(4 * time.Second) }},
 		fault{"broker kill", func() { require.NoError(m.t, node.Restart(m.t.Context())) }},
@@ -131,19 +131,19 @@ func (m *mix) toggleReplica() {
 func (m *mix) round() {
 	for _, i := range m.random.Perm(len(m.faults)) {
 		if m.random.IntN(2) == 0 {
-			m.awaitFlow(m.calm)
+			m.awaitFlow(m.between)
 		}
 		m.faults[i].strike()
 		m.struck[m.faults[i].name]++
 	}
-	m.awaitFlow(m.calm)
+	m.awaitFlow(m.between)
 }
 
-// finish balances the ledger, stops, and requires that nothing is left over.
+// finish requires that nothing is lost, stops, and requires that nothing is left over.
 func (m *mix) finish() {
 	m.stopLoad()
 	m.t.Log("faults:", m.struck)
-	m.balance()
+	m.awaitNoneLost()
 	if m.replica != nil {
 		m.toggleReplica()
 	}
@@ -160,7 +160,7 @@ func (m *mix) finish() {
 
 // It runs alone, since it counts goroutines.
 func TestRandomMix(t *testing.T) {
-	m := startMix(newStage(t), quorum, 1)
+	m := startMix(newScenario(t), quorum, 1)
 	m.round()
 	m.finish()
 }

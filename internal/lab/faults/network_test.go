@@ -16,37 +16,37 @@ import (
 func TestReset(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s := newStage(t)
+		s := newScenario(t)
 		app := s.Start(work, s.worker(taking(time.Millisecond)))
-		stop := s.load(app, brisk)
+		stop := s.load(app, fastLoad)
 		for range 3 {
 			s.awaitFlow(50)
 			s.proxy.Reset()
 		}
 		s.awaitFlow(50)
 		stop()
-		s.balanceClean()
+		s.awaitAllHandled()
 		assert.Positive(t, reconnects(app))
 	})
 }
 
 func TestBlackHole(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(quorum+"requested-heartbeat: 1s", s.worker(taking(time.Millisecond)))
-	stop := s.load(app, brisk)
+	stop := s.load(app, fastLoad)
 	s.awaitFlow(50)
 	s.proxy.BlackHole()
 	s.awaitState(app, framework.Reconnecting)
 	s.proxy.Heal()
 	s.awaitFlow(50)
 	stop()
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 func TestHealthThroughOutage(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic, s.worker(nil))
 	require.True(t, app.Health().Ready)
 
@@ -60,7 +60,7 @@ func TestHealthThroughOutage(t *testing.T) {
 		assert.Empty(t, c.Address)
 	}
 
-	s.mend(app)
+	s.restore(app)
 	for _, c := range app.Health().Connections {
 		assert.Equal(t, s.proxy.Addr(), c.Address)
 		assert.Equal(t, 1, c.Reconnects)
@@ -72,7 +72,7 @@ func TestHealthThroughOutage(t *testing.T) {
 // among the declarations, while subscribing and while resending.
 func TestLostAgainDuringRecovery(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(shop, s.worker(nil))
 	s.cut(app)
 	s.wipeShop()
@@ -88,7 +88,7 @@ func TestLostAgainDuringRecovery(t *testing.T) {
 	}
 	awaitConfirms()
 	s.awaitReady(app)
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 const shop = `topology:
@@ -97,19 +97,19 @@ const shop = `topology:
 `
 
 // wipeShop makes the broker look like one that has never seen the application.
-func (s *stage) wipeShop() {
+func (s *scenario) wipeShop() {
 	s.deleteQueue("work")
 	s.Raw(func(ch *amqp.Channel) error { return ch.ExchangeDelete("shop", false, false) })
 }
 
-// twoAddresses returns a second proxy, and the setting that lists it after the stage's.
-func (s *stage) twoAddresses() (*proxy.Proxy, string) {
+// twoAddresses returns a second proxy, and the setting that lists it after the scenario's.
+func (s *scenario) twoAddresses() (*proxy.Proxy, string) {
 	second, _ := proxy.For(s.t, s.direct)
 	return second, "addresses: " + s.proxy.Addr() + "," + second.Addr() + "\n"
 }
 
 // reconnect resets the proxies, and returns where the application's first connection comes up next.
-func (s *stage) reconnect(app *framework.App, proxies ...*proxy.Proxy) (address string) {
+func (s *scenario) reconnect(app *framework.App, proxies ...*proxy.Proxy) (address string) {
 	s.t.Helper()
 	before := app.Health().Connections[0]
 	for _, p := range proxies {
@@ -127,10 +127,10 @@ func (s *stage) reconnect(app *framework.App, proxies ...*proxy.Proxy) (address 
 
 func TestFailover(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	second, addresses := s.twoAddresses()
 	app := s.Start(quorum+addresses, s.worker(taking(time.Millisecond)))
-	stop := s.load(app, brisk)
+	stop := s.load(app, fastLoad)
 	for _, step := range []struct{ dies, lives *proxy.Proxy }{{s.proxy, second}, {second, s.proxy}} {
 		s.awaitFlow(50)
 		require.NoError(t, step.lives.Accept())
@@ -142,12 +142,12 @@ func TestFailover(t *testing.T) {
 	}
 	s.awaitFlow(50)
 	stop()
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 func TestFailoverPastBlackHole(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	second, addresses := s.twoAddresses()
 	s.proxy.BlackHole()
 	app := s.Start(classic+addresses+"connection-timeout: 0", s.worker(nil)) // so that no timeout comes to the rescue
@@ -155,7 +155,7 @@ func TestFailoverPastBlackHole(t *testing.T) {
 		assert.Equal(t, second.Addr(), c.Address)
 	}
 	s.send(app, 10)
-	s.balanceClean()
+	s.awaitAllHandled()
 	testapp.Until(t, func() bool { return s.proxy.Connections() == 0 }, "the silent dials to be dropped")
 }
 
@@ -164,7 +164,7 @@ func TestAddressShuffleMode(t *testing.T) {
 	for mode, want := range map[string][]int{"none": {0, 0, 0}, "inorder": {0, 1, 0}} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t)
+			s := newScenario(t)
 			second, addresses := s.twoAddresses()
 			proxies := []*proxy.Proxy{s.proxy, second}
 			app := s.Start(addresses + "address-shuffle-mode: " + mode)
@@ -176,7 +176,7 @@ func TestAddressShuffleMode(t *testing.T) {
 	}
 	t.Run("random", func(t *testing.T) {
 		t.Parallel()
-		s, used := newStage(t), map[string]bool{}
+		s, used := newScenario(t), map[string]bool{}
 		_, addresses := s.twoAddresses()
 		testapp.Until(t, func() bool {
 			app := s.Start(addresses + "address-shuffle-mode: random")

@@ -17,7 +17,7 @@ import (
 func TestResendsKeepOrderAndID(t *testing.T) {
 	t.Parallel()
 	const each = 50
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic)
 	s.send(app, 1)
 
@@ -28,7 +28,7 @@ func TestResendsKeepOrderAndID(t *testing.T) {
 	s.cut(app)
 	s.proxy.SetLatency(0)
 	awaitWaiting := s.sendAsync(app, "", "work", each)
-	s.mend(app)
+	s.restore(app)
 	awaitUnknown()
 	awaitWaiting()
 
@@ -44,7 +44,7 @@ func TestResendsKeepOrderAndID(t *testing.T) {
 		assert.Equal(t, ids[n], d.MessageId)
 		s.handled(n)
 	}
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 const (
@@ -54,7 +54,7 @@ const (
 
 // ordered returns a listener that takes a permit for each message, and fails
 // the case if one starts beside or ahead of an earlier one of its key.
-func ordered(s *stage, permits <-chan struct{}) listener.Listener {
+func ordered(s *scenario, permits <-chan struct{}) listener.Listener {
 	var (
 		mu     sync.Mutex
 		busy   [orderKeys]bool
@@ -102,7 +102,7 @@ func permit(t *testing.T, permits chan<- struct{}, n int) {
 func TestOrderByThroughResetsAndStops(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s, permits := newStage(t), make(chan struct{})
+		s, permits := newScenario(t), make(chan struct{})
 		handler := ordered(s, permits)
 		app := s.Start(work+smallWindows, handler)
 		s.fill(400)
@@ -114,7 +114,7 @@ func TestOrderByThroughResetsAndStops(t *testing.T) {
 			app = s.Start(work+smallWindows, handler)
 		}
 		close(permits)
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 }
 
@@ -128,7 +128,7 @@ func TestOrderByWhileBrokerKeepsOldConsumer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, permits := newStage(t), make(chan struct{})
+			s, permits := newScenario(t), make(chan struct{})
 			second, addresses := s.twoAddresses()
 			app := s.Start(work+smallWindows+addresses+"requested-heartbeat: 1s\naddress-shuffle-mode: inorder", ordered(s, permits))
 			s.fill(100)
@@ -136,7 +136,7 @@ func TestOrderByWhileBrokerKeepsOldConsumer(t *testing.T) {
 			s.proxy.BlackHole()
 			testapp.Until(t, func() bool { return app.Health().Connections[1].Address == second.Addr() }, "the failover")
 			close(permits)
-			s.balanceClean()
+			s.awaitAllHandled()
 		})
 	}
 }

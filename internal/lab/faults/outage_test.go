@@ -18,19 +18,19 @@ import (
 	"github.com/springhare/springhare/internal/testapp"
 )
 
-// steady is an interval of load that makes 240 sends a second, more than a handler of 5 ms can take.
-const steady = time.Second / 60
+// steadyLoad is an interval of load that makes 240 sends a second, more than a handler of 5 ms can take.
+const steadyLoad = time.Second / 60
 
-// measure runs 3,000 messages under the default settings, with one outage. It
+// measureOutage runs 3,000 messages under the default settings, with one outage. It
 // calls strike, and then reopen, which returns when the port was open again.
-func measure(s *stage, work string, strike func(*framework.App), reopen func() time.Time) (recovery time.Duration, sums totals) {
+func measureOutage(s *scenario, work string, strike func(*framework.App), reopen func() time.Time) (recovery time.Duration, sums totals) {
 	var first atomic.Pointer[time.Time]
 	app := s.Start(work, s.worker(func(context.Context, *number) error {
 		first.CompareAndSwap(nil, new(time.Now()))
 		time.Sleep(5 * time.Millisecond)
 		return nil
 	}))
-	stop := s.load(app, steady)
+	stop := s.load(app, steadyLoad)
 	s.awaitFlow(800)
 	strike(app)
 	s.awaitState(app, framework.Reconnecting)
@@ -39,7 +39,7 @@ func measure(s *stage, work string, strike func(*framework.App), reopen func() t
 	open := reopen()
 	testapp.Until(s.t, func() bool { return s.totals().confirmed >= 3000 && first.Load() != nil }, "the remaining sends")
 	stop()
-	s.balance()
+	s.awaitNoneLost()
 	s.awaitQueue("work", 0, 0)
 	recovery, sums = first.Load().Sub(open), s.totals()
 	s.t.Logf("first delivery %s after the port opened, %d duplicates, %d failed sends", recovery.Round(time.Millisecond), sums.duplicates, sums.failed)
@@ -51,7 +51,7 @@ func TestRecoveryFromKill(t *testing.T) {
 	node := brokertest.Node(t)
 	for name, work := range map[string]string{"classic": classic, "quorum": quorum} {
 		t.Run(name, func(t *testing.T) {
-			recovery, sums := measure(stageOn(t, node), work, func(*framework.App) { node.Kill() }, func() time.Time {
+			recovery, sums := measureOutage(scenarioOn(t, node), work, func(*framework.App) { node.Kill() }, func() time.Time {
 				booted := make(chan error, 1)
 				go func() { booted <- node.Restart(t.Context()) }()
 				open := awaitPort(t, node.Addr())
@@ -81,8 +81,8 @@ func TestRecoveryFromCut(t *testing.T) {
 	}{{2 * time.Second, time.Second, 0}, {35 * time.Second, 5 * time.Second, 4}} {
 		t.Run(c.outage.String(), func(t *testing.T) {
 			onBothQueueTypes(t, func(t *testing.T, work string) {
-				s := newStage(t)
-				recovery, sums := measure(s, work, func(*framework.App) {
+				s := newScenario(t)
+				recovery, sums := measureOutage(s, work, func(*framework.App) {
 					s.proxy.BlackHole()
 					time.Sleep(time.Second / 2)
 					s.proxy.Refuse()
@@ -101,8 +101,8 @@ func TestRecoveryFromCut(t *testing.T) {
 
 func TestRecoveryFromBlackHole(t *testing.T) {
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s := newStage(t)
-		recovery, sums := measure(s, work, func(app *framework.App) {
+		s := newScenario(t)
+		recovery, sums := measureOutage(s, work, func(app *framework.App) {
 			s.proxy.BlackHole()
 			began := time.Now()
 			s.awaitState(app, framework.Reconnecting)
@@ -119,14 +119,14 @@ func TestRecoveryFromBlackHole(t *testing.T) {
 
 // A lost connection spends the delivery limit too, and leaves no stop in which to renew.
 func TestForeignQuorumQueueThroughThirtyResets(t *testing.T) {
-	s, gate := newStage(t), make(chan struct{})
+	s, gate := newScenario(t), make(chan struct{})
 	s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
 	s.fill(200)
 	app := s.Start("", s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, gate) }))
 	for range 30 {
 		s.cut(app)
-		s.mend(app)
+		s.restore(app)
 	}
 	close(gate)
-	s.balanceClean()
+	s.awaitAllHandled()
 }

@@ -24,7 +24,7 @@ func TestBadMessagesAmongGoodOnes(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
 		const fails, panics, verbose = 10, 20, 30
-		s := newStage(t)
+		s := newScenario(t)
 		var calls atomic.Int32
 		app := s.Start(work+shortPauses, s.worker(func(_ context.Context, m *number) error {
 			switch m.Body {
@@ -61,7 +61,7 @@ func TestBadMessagesAmongGoodOnes(t *testing.T) {
 
 func TestFailingMessageIsPacedByDefault(t *testing.T) {
 	t.Parallel()
-	s, calls := newStage(t), make(chan time.Time, 16)
+	s, calls := newScenario(t), make(chan time.Time, 16)
 	app := s.Start(classic, s.worker(func(_ context.Context, m *number) error {
 		if m.Body == 0 && m.Attempt <= 3 {
 			calls <- time.Now()
@@ -73,7 +73,7 @@ func TestFailingMessageIsPacedByDefault(t *testing.T) {
 	first, second, third := testapp.Next(t, calls), testapp.Next(t, calls), testapp.Next(t, calls)
 	assert.GreaterOrEqual(t, second.Sub(first), 200*time.Millisecond)
 	assert.GreaterOrEqual(t, third.Sub(second), 400*time.Millisecond)
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 func rejectEveryTenth(_ context.Context, m *number) error {
@@ -85,7 +85,7 @@ func rejectEveryTenth(_ context.Context, m *number) error {
 
 func TestParkingQueueCannotBeDeclared(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	user := s.vhost
 	require.NoError(t, s.admin.AddUser(t.Context(), user, "secret"))
 	require.NoError(t, s.admin.SetPermissions(t.Context(), user, s.vhost, "^work$", ".*", ".*"))
@@ -102,30 +102,30 @@ func TestParkingQueueCannotBeDeclared(t *testing.T) {
 	app = s.Start(settings, s.worker(rejectEveryTenth))
 	testapp.Until(t, func() bool { return !app.Health().Ready }, "parking to fail again")
 	s.Declare("work.dlq", nil)
-	assert.Equal(t, totals{confirmed: 50, handled: 45, parked: 5}, s.balance())
+	assert.Equal(t, totals{confirmed: 50, handled: 45, parked: 5}, s.awaitNoneLost())
 	s.awaitReady(app)
 	s.awaitQueue("work", 0, 0)
 }
 
 func TestParkingQueueIsFull(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	s.Declare("work.dlq", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
 	app := s.Start(classic, s.worker(rejectEveryTenth))
 	s.send(app, 40)
 	testapp.Until(t, func() bool { return !app.Health().Ready }, "parking to fail")
-	assert.Equal(t, 4, s.balance().parked) // which makes room
+	assert.Equal(t, 4, s.awaitNoneLost().parked) // which makes room
 	s.awaitReady(app)
 }
 
 func TestParkingQueueDeletedInUse(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s := newStage(t)
+		s := newScenario(t)
 		app := s.Start(work, s.worker(rejectEveryTenth))
 		for round := 1; round <= 3; round++ {
 			s.send(app, 50)
-			assert.Equal(t, 5*round, s.balance().parked)
+			assert.Equal(t, 5*round, s.awaitNoneLost().parked)
 			s.awaitQueue("work", 0, 0)
 			s.deleteQueue("work.dlq")
 		}
@@ -134,7 +134,7 @@ func TestParkingQueueDeletedInUse(t *testing.T) {
 
 func TestRetryQueueDeletedInUse(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic+"listener.simple.retry.delays: [50ms]", s.worker(func(_ context.Context, m *number) error {
 		if m.Attempt == 1 {
 			return errBoom
@@ -143,7 +143,7 @@ func TestRetryQueueDeletedInUse(t *testing.T) {
 	}))
 	for range 2 {
 		s.send(app, 10)
-		s.balanceClean()
+		s.awaitAllHandled()
 		s.deleteQueue("work.retry.50ms")
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 func TestTopologyIsReplayed(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(shop, s.worker(nil))
 	admin := app.Template().Admin()
 	require.NoError(t, admin.Bind(t.Context(), "work", config.Binding{Exchange: "shop", Key: "added"}))
@@ -30,18 +30,18 @@ func TestTopologyIsReplayed(t *testing.T) {
 	s.wipeShop()
 	s.deleteQueue("kept")
 	awaitConfirms := s.sendAsync(app, "shop", "order.new", 10) // which must not overtake the declarations
-	s.mend(app)
+	s.restore(app)
 
 	awaitConfirms()
 	s.sendAsync(app, "shop", "added", 10)()
-	s.balanceClean()
+	s.awaitAllHandled()
 	assert.Equal(t, 0, s.Ready("kept"))
 	assert.Equal(t, -1, s.Ready("dropped"))
 }
 
 func TestFailedReplayIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	user := s.vhost
 	require.NoError(t, s.admin.AddUser(t.Context(), user, "secret", s.vhost))
 	app := s.Start(shop + "password: secret\nusername: " + user)
@@ -58,23 +58,23 @@ func TestFailedReplayIsTriedAgain(t *testing.T) {
 
 func TestDelayLadderIsReplayed(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic, s.worker(nil))
 	s.send(app, 1, template.Delay(time.Second/8))
-	s.balanceClean()
+	s.awaitAllHandled()
 	s.cut(app)
 	s.Raw(func(ch *amqp.Channel) error {
 		return ch.ExchangeDelete("springhare.delay.amq.default.ready", false, false)
 	})
-	s.mend(app)
+	s.restore(app)
 	s.send(app, 1, template.Delay(time.Second/8))
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 func TestAnonymousQueueComesBack(t *testing.T) {
 	t.Parallel()
 	for _, brokerNotices := range []bool{true, false} {
-		s := newStage(t)
+		s := newScenario(t)
 		second, addresses := s.twoAddresses()
 		queue := config.AnonymousQueue(config.Binding{Exchange: "amq.fanout"})
 		app := s.Build(s.Config(addresses+"requested-heartbeat: 1s"), framework.Topology(config.Topology{Queues: []config.Queue{queue}}))
@@ -90,7 +90,7 @@ func TestAnonymousQueueComesBack(t *testing.T) {
 		testapp.Until(t, func() bool { return app.Health().Connections[1].Address == second.Addr() }, "the failover")
 		// What is sent while the queue is away, or to its last life, goes with it.
 		testapp.Until(t, func() bool {
-			_ = app.Template().Send(t.Context(), "amq.fanout", "", s.issue())
+			_ = app.Template().Send(t.Context(), "amq.fanout", "", s.newID())
 			return s.totals().handled > 0
 		}, "the queue and its binding to be back")
 		s.awaitReady(app)
@@ -100,7 +100,7 @@ func TestAnonymousQueueComesBack(t *testing.T) {
 func TestLateAckDoesNotReachNewChannel(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s, seen := newStage(t), make(chan *number, 16)
+		s, seen := newScenario(t), make(chan *number, 16)
 		app := s.Start(work+"listener.simple.acknowledge-mode: manual", listener.Handle("work", func(_ context.Context, m *number) error {
 			seen <- m
 			return nil
@@ -108,7 +108,7 @@ func TestLateAckDoesNotReachNewChannel(t *testing.T) {
 		s.fill(3)
 		old := []*number{testapp.Next(t, seen), testapp.Next(t, seen), testapp.Next(t, seen)}
 		s.cut(app)
-		s.mend(app)
+		s.restore(app)
 		again := []*number{testapp.Next(t, seen), testapp.Next(t, seen), testapp.Next(t, seen)}
 
 		require.ErrorIs(t, old[0].Ack(), listener.ErrStale)
@@ -127,7 +127,7 @@ func TestLateAckDoesNotReachNewChannel(t *testing.T) {
 func TestDeadChannelLeavesOnlyItsRunningHandlers(t *testing.T) {
 	t.Parallel()
 	const workers, messages = 3, 100
-	s, gate := newStage(t), make(chan struct{})
+	s, gate := newScenario(t), make(chan struct{})
 	var running, started atomic.Int32
 	app := s.Start(classic+"listener.simple.concurrency: 3", s.worker(func(ctx context.Context, _ *number) error {
 		assert.LessOrEqual(t, running.Add(1), int32(workers))
@@ -141,7 +141,7 @@ func TestDeadChannelLeavesOnlyItsRunningHandlers(t *testing.T) {
 		s.awaitQueue("work", 0, messages)
 		s.cut(app)
 		s.awaitQueue("work", messages, 0)
-		s.mend(app)
+		s.restore(app)
 	}
 	s.awaitQueue("work", 0, messages)
 	assert.EqualValues(t, workers, started.Load())
@@ -149,12 +149,12 @@ func TestDeadChannelLeavesOnlyItsRunningHandlers(t *testing.T) {
 	close(gate)
 	s.awaitQueue("work", 0, 0)
 	s.stop(app)
-	assert.Equal(t, workers, s.balanceClean().duplicates)
+	assert.Equal(t, workers, s.awaitAllHandled().duplicates)
 }
 
 func TestRequestsThroughOutage(t *testing.T) {
 	t.Parallel()
-	s, asked := newStage(t), make(chan struct{}, 1)
+	s, asked := newScenario(t), make(chan struct{}, 1)
 	app := s.Start(classic+"template.reply-timeout: 10m", listener.Reply("work", func(_ context.Context, m *number) (int, error) {
 		if m.Body == 0 && !m.Redelivered {
 			asked <- struct{}{}
@@ -175,7 +175,7 @@ func TestRequestsThroughOutage(t *testing.T) {
 	require.ErrorIs(t, err, template.ErrDisconnected)
 	require.NotErrorIs(t, err, context.DeadlineExceeded)
 
-	s.mend(app)
+	s.restore(app)
 	answer, err := ask(41)
 	require.NoError(t, err)
 	assert.Equal(t, 42, answer)

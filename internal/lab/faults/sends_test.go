@@ -18,10 +18,10 @@ import (
 
 func TestFullSocket(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic+"requested-heartbeat: 60s\ntemplate.send-timeout: 10m", s.worker(nil))
 	s.send(app, 1)
-	s.balanceClean()
+	s.awaitAllHandled()
 	s.proxy.SetLatency(time.Hour) // the proxy soon stops reading
 	tmpl := app.Template()
 	var pending []*template.Pending
@@ -54,12 +54,12 @@ func TestFullSocket(t *testing.T) {
 
 func TestSendAsyncWindow(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic+"template.max-in-flight: 8", s.worker(nil))
 	s.cut(app)
 	awaitConfirms := s.sendAsync(app, "", "work", 8)
 
-	id := s.issue()
+	id := s.newID()
 	err := byDeadline(t, 100*time.Millisecond, func(ctx context.Context) error {
 		p := app.Template().SendAsync(ctx, "", "work", id)
 		assert.Error(t, ctx.Err(), "SendAsync went past a full window")
@@ -68,15 +68,15 @@ func TestSendAsyncWindow(t *testing.T) {
 	require.ErrorIs(t, err, template.ErrNotSent)
 	s.sent(id, err)
 
-	s.mend(app)
+	s.restore(app)
 	awaitConfirms()
 	s.send(app, 100)
-	assert.Equal(t, 108, s.balance().handled)
+	assert.Equal(t, 108, s.awaitNoneLost().handled)
 }
 
 func TestSendsGivenUpInOutage(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic + "template.send-timeout: 100ms")
 	s.cut(app)
 	err := app.Template().Send(testapp.Context(t), "", "work", "waited for")
@@ -85,14 +85,14 @@ func TestSendsGivenUpInOutage(t *testing.T) {
 	app.Template().SendAsync(t.Context(), "", "work", "forgotten")
 	testapp.Until(t, func() bool { return s.Log.Count("nobody waited") == 1 }, "the forgotten failure to be logged")
 
-	s.mend(app)
+	s.restore(app)
 	testapp.Until(t, func() bool { return app.Template().Send(t.Context(), "", "work", "later") == nil }, "a send to get through")
 	assert.Equal(t, "later", string(s.Take("work", 1)[0].Body), "a send went out after ErrNotSent")
 }
 
 func TestStopFlushesSendsAcrossOutage(t *testing.T) {
 	t.Parallel()
-	s, stopped := newStage(t), make(chan error, 1)
+	s, stopped := newScenario(t), make(chan error, 1)
 	app := s.Start(classic)
 	s.cut(app)
 	awaitConfirms := s.sendAsync(app, "", "work", 50)
@@ -113,7 +113,7 @@ type mistake struct {
 }
 
 // requireHarmless makes each mistake in the middle of good sends, none of which may fail.
-func (s *stage) requireHarmless(app *framework.App, mistakes map[string]mistake) {
+func (s *scenario) requireHarmless(app *framework.App, mistakes map[string]mistake) {
 	s.t.Helper()
 	for name, m := range mistakes {
 		awaitEarlier := s.sendAsync(app, "", "work", 20)
@@ -123,7 +123,7 @@ func (s *stage) requireHarmless(app *framework.App, mistakes map[string]mistake)
 		awaitEarlier()
 		awaitLater()
 	}
-	s.balanceClean()
+	s.awaitAllHandled()
 	assert.Zero(s.t, reconnects(app))
 }
 
@@ -133,7 +133,7 @@ func header(size int) []template.Option {
 
 func TestMistakeHarmsNoOtherSend(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	s.requireHarmless(s.Start(classic, s.worker(nil)), map[string]mistake{
 		"missing exchange": {exchange: "nowhere", want: template.ErrNoExchange},
 		"unroutable":       {key: "nowhere", want: template.ErrUnroutable},
@@ -147,7 +147,7 @@ func TestMistakeHarmsNoOtherSend(t *testing.T) {
 
 func TestReturnsWithRepeatedIDsAcrossReset(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic)
 	pending := make([]*template.Pending, 400)
 	for i := range pending {
@@ -162,7 +162,7 @@ func TestReturnsWithRepeatedIDsAcrossReset(t *testing.T) {
 }
 
 // sendToExchanges sends once to each of n exchanges, all at once. Every tenth exists and leads to "work".
-func (s *stage) sendToExchanges(app *framework.App, n int) {
+func (s *scenario) sendToExchanges(app *framework.App, n int) {
 	s.t.Helper()
 	s.Raw(func(ch *amqp.Channel) error {
 		for i := 0; i < n; i += 10 {
@@ -173,7 +173,7 @@ func (s *stage) sendToExchanges(app *framework.App, n int) {
 	})
 	pending, ids := make([]*template.Pending, n), make([]int, n)
 	for i := range pending {
-		ids[i] = s.issue()
+		ids[i] = s.newID()
 		pending[i] = app.Template().SendAsync(s.t.Context(), fmt.Sprint("x", i), "", ids[i])
 	}
 	ctx := testapp.Context(s.t)
@@ -185,7 +185,7 @@ func (s *stage) sendToExchanges(app *framework.App, n int) {
 			require.ErrorIs(s.t, p.Wait(ctx), template.ErrNoExchange)
 		}
 	}
-	s.balanceClean()
+	s.awaitAllHandled()
 	assert.Zero(s.t, reconnects(app))
 }
 
@@ -193,7 +193,7 @@ func (s *stage) sendToExchanges(app *framework.App, n int) {
 // these does so on a connection that has only just been reset.
 func TestDelayedSendWaitsOutReset(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	for range 20 {
 		app := s.Start(classic)
 		s.proxy.Reset()
@@ -201,5 +201,5 @@ func TestDelayedSendWaitsOutReset(t *testing.T) {
 		s.stop(app)
 	}
 	s.Start(classic, s.worker(nil))
-	s.balanceClean()
+	s.awaitAllHandled()
 }

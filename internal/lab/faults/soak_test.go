@@ -19,8 +19,8 @@ import (
 func TestLongRandomMix(t *testing.T) {
 	node := brokertest.Node(t)
 	for seed, work := range []string{classic, quorum} {
-		m := startMix(stageOn(t, node).proxied(), work, uint64(seed)+2)
-		m.harm(node)
+		m := startMix(scenarioOn(t, node).proxied(), work, uint64(seed)+2)
+		m.addNodeFaults(node)
 		for range 3 {
 			m.round()
 		}
@@ -37,8 +37,8 @@ func TestSoak(t *testing.T) {
 	require.NoError(t, err)
 
 	node := brokertest.Node(t)
-	m := startMix(stageOn(t, node).proxied(), quorum, 4)
-	m.harm(node)
+	m := startMix(scenarioOn(t, node).proxied(), quorum, 4)
+	m.addNodeFaults(node)
 	var heaps, goroutines []int
 	for end := time.Now().Add(duration); time.Now().Before(end) || len(heaps) < 2; {
 		m.round()
@@ -64,11 +64,11 @@ func growth(samples []int) int {
 	return slices.Min(samples[len(samples)-third:]) - slices.Min(samples[:third])
 }
 
-// size returns the ledger's own share of the heap.
-func (l *ledger) size() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return cap(l.marks)
+// size returns the tracker's own share of the heap.
+func (tr *tracker) size() int {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return cap(tr.marks)
 }
 
 func liveHeap() int {

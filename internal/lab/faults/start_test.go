@@ -16,7 +16,7 @@ import (
 )
 
 // requireRefusedStart requires a start to fail for a cause, and not by running out of time.
-func (s *stage) requireRefusedStart(settings, cause string, opts ...framework.Option) error {
+func (s *scenario) requireRefusedStart(settings, cause string, opts ...framework.Option) error {
 	s.t.Helper()
 	app, ctx := s.Build(s.Config(settings), opts...), testapp.Context(s.t)
 	require.NoError(s.t, app.Listen(s.worker(nil)))
@@ -37,7 +37,7 @@ func TestMistakesFailTheStartAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newStage(t)
+			s := newScenario(t)
 			s.Declare("work", nil)
 			err := s.requireRefusedStart(c.settings, c.cause)
 			assert.NotContains(t, err.Error()+s.Log.String(), "hunter2")
@@ -49,58 +49,58 @@ func TestMistakesFailTheStartAtOnce(t *testing.T) {
 func TestStartWithoutBroker(t *testing.T) {
 	t.Parallel()
 	t.Run("reports the cause", func(t *testing.T) {
-		s := newStage(t)
+		s := newScenario(t)
 		s.proxy.Refuse()
 		err := byDeadline(t, time.Second, s.Build(s.Config(classic)).Start)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.ErrorContains(t, err, s.proxy.Addr())
 	})
 	t.Run("keeps its deadline in a black hole", func(t *testing.T) {
-		s := newStage(t)
+		s := newScenario(t)
 		s.proxy.BlackHole()
 		require.ErrorIs(t, byDeadline(t, 200*time.Millisecond, s.Build(s.Config(classic)).Start), context.DeadlineExceeded)
 	})
 	t.Run("waits for it", func(t *testing.T) {
-		s, started := newStage(t), make(chan error, 1)
+		s, started := newScenario(t), make(chan error, 1)
 		s.proxy.Refuse()
 		app := s.Build(s.Config(classic))
 		require.NoError(t, app.Listen(s.worker(nil)))
 		go func() { started <- app.Start(testapp.Context(t)) }()
 		testapp.Until(t, func() bool { return app.Health().Connections[0].LastError != "" }, "a dial to fail")
 		require.Empty(t, started)
-		s.mend(app)
+		s.restore(app)
 		require.NoError(t, testapp.Next(t, started))
 		s.send(app, 10)
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 	t.Run("goes on without fail-fast", func(t *testing.T) {
-		s := newStage(t)
+		s := newScenario(t)
 		s.proxy.Refuse()
 		app := s.Start(shop+"fail-fast: false", s.worker(nil))
 		assert.True(t, app.Health().Live)
 		assert.False(t, app.Health().Ready)
 		awaitConfirms := s.sendAsync(app, "shop", "order.new", 10)
-		s.mend(app)
+		s.restore(app)
 		awaitConfirms()
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 }
 
 func TestListenerAddedDuringOutage(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic)
 	s.cut(app)
 	require.NoError(t, app.Listen(s.worker(nil)))
-	s.mend(app)
+	s.restore(app)
 	s.send(app, 10)
-	s.balanceClean()
+	s.awaitAllHandled()
 }
 
 // The password changes, the source of passwords fails, and then it catches up.
 func TestCredentialsAreAskedAtEachDial(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	before, after := s.vhost+"-before", s.vhost+"-after"
 	for _, user := range []string{before, after} {
 		require.NoError(t, s.admin.AddUser(t.Context(), user, "secret of "+user, s.vhost))
@@ -122,7 +122,7 @@ func TestCredentialsAreAskedAtEachDial(t *testing.T) {
 	user.Store(&after)
 	s.awaitReady(app)
 	s.send(app, 10)
-	s.balanceClean()
+	s.awaitAllHandled()
 	testapp.Until(t, func() bool {
 		all := s.connections()
 		return len(all) == 2 && all[0].User == after && all[1].User == after
@@ -132,10 +132,10 @@ func TestCredentialsAreAskedAtEachDial(t *testing.T) {
 
 func TestConnectionNames(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(classic+"connection-name: billing", s.worker(nil))
 	s.cut(app)
-	s.mend(app)
+	s.restore(app)
 	testapp.Until(t, func() bool { return len(s.connections()) == 2 }, "the old connections to go")
 	all := s.connections()
 	assert.ElementsMatch(t, []string{"billing (publishing)", "billing (consuming)"}, []string{all[0].Name, all[1].Name})

@@ -33,7 +33,7 @@ func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
 			t.Parallel()
 			onBothQueueTypes(t, func(t *testing.T, work string) {
 				const messages, workers = 200, 8
-				s := newStage(t)
+				s := newScenario(t)
 				settings := work + fmt.Sprintf("listener.simple: {concurrency: %d, acknowledge-mode: %s}", workers, mode)
 				s.stop(s.Start(work))
 				s.fill(messages)
@@ -55,7 +55,7 @@ func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
 				}
 				assert.Equal(t, 3*workers, s.totals().handled)
 				s.Start(settings, s.worker(func(_ context.Context, m *number) error { return ackIn(mode, m) }))
-				assert.Zero(t, s.balanceClean().duplicates)
+				assert.Zero(t, s.awaitAllHandled().duplicates)
 			})
 		})
 	}
@@ -63,7 +63,7 @@ func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
 
 func TestStopCutsHandlerShortWithoutParking(t *testing.T) {
 	t.Parallel()
-	s := newStage(t)
+	s := newScenario(t)
 	app := s.Start(quorum+"listener.simple: {shutdown-timeout: 10ms, default-requeue-rejected: false}",
 		s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, nil) }))
 	s.fill(10)
@@ -75,13 +75,13 @@ func TestStopCutsHandlerShortWithoutParking(t *testing.T) {
 
 func TestStopKeepsItsDeadlineWithoutBroker(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]func(*stage){
-		"refused":    func(s *stage) { s.proxy.Refuse() },
-		"black hole": func(s *stage) { s.proxy.BlackHole() },
+	for name, fault := range map[string]func(*scenario){
+		"refused":    func(s *scenario) { s.proxy.Refuse() },
+		"black hole": func(s *scenario) { s.proxy.BlackHole() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s, gate := newStage(t), make(chan struct{})
+			s, gate := newScenario(t), make(chan struct{})
 			app := s.Start(classic, s.worker(func(ctx context.Context, _ *number) error {
 				return listener.Reject(hold(ctx, gate))
 			}))
@@ -100,9 +100,9 @@ func TestStopKeepsItsDeadlineWithoutBroker(t *testing.T) {
 func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 	t.Parallel()
 	const rounds = 30
-	foreign := func(t *testing.T, messages int) *stage {
+	foreign := func(t *testing.T, messages int) *scenario {
 		t.Parallel()
-		s := newStage(t)
+		s := newScenario(t)
 		s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20}) // the default since RabbitMQ 4
 		s.fill(messages)
 		return s
@@ -124,7 +124,7 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 				require.NoError(t, testapp.Next(t, stopped))
 			}
 			s.Start(settings, s.worker(nil))
-			s.balanceClean()
+			s.awaitAllHandled()
 		})
 	}
 
@@ -134,7 +134,7 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 			s.stop(s.Start("listener.simple.shutdown-timeout: 1ms", s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, nil) })))
 		}
 		s.Start("", s.worker(nil))
-		s.balanceClean()
+		s.awaitAllHandled()
 	})
 
 	for name, c := range map[string]struct {
@@ -157,7 +157,7 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 					s.handled(m.Body)
 					return m.Ack()
 				}))
-			assert.Equal(t, c.parked, s.balance().parked)
+			assert.Equal(t, c.parked, s.awaitNoneLost().parked)
 		})
 	}
 }

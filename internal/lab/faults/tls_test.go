@@ -93,7 +93,7 @@ func presenting(client identity) string {
 
 const external = "auth-mechanism: external\n"
 
-func trustedTLS(s *stage, node *broker.Node, ca authority) {
+func trustedTLS(s *scenario, node *broker.Node, ca authority) {
 	require.NoError(s.t, node.AddUser(s.t.Context(), certifiedUser, rand.Text(), s.vhost))
 	s.proxy, s.URL = proxy.For(s.t, "amqp://guest:guest@"+node.TLSAddr()+"/"+s.vhost)
 	mutual := &tls.Config{RootCAs: ca.pool(), Certificates: []tls.Certificate{ca.client.Certificate}}
@@ -115,9 +115,9 @@ func trustedTLS(s *stage, node *broker.Node, ca authority) {
 		app := s.Run(s.Build(s.Config(classic+c.settings+"connection-name: "+name), opts...), s.worker(nil))
 		s.cut(app)
 		awaitConfirms := s.sendAsync(app, "", "work", 10)
-		s.mend(app)
+		s.restore(app)
 		awaitConfirms()
-		s.balanceClean()
+		s.awaitAllHandled()
 		assert.True(s.t, slices.ContainsFunc(s.connections(), func(conn broker.Connection) bool {
 			return conn.Name == name+" (publishing)" && conn.User == c.user
 		}), name)
@@ -126,7 +126,7 @@ func trustedTLS(s *stage, node *broker.Node, ca authority) {
 	assert.Empty(s.t, mutual.ServerName, "the caller's tls.Config was changed")
 }
 
-func refusedTLS(s *stage, node *broker.Node, ca authority) {
+func refusedTLS(s *scenario, node *broker.Node, ca authority) {
 	stranger, secure := newAuthority(s.t), classic+"addresses: "+node.TLSAddr()+"\n"
 	for _, c := range []struct{ settings, cause string }{
 		{secure + "ssl.enabled: true", "certificate"},

@@ -45,7 +45,7 @@ func token(expires time.Time) config.Secret {
 	return config.Secret(signed + "." + base64URL(mac.Sum(nil)))
 }
 
-func tokenRenewal(s *stage) {
+func tokenRenewal(s *scenario) {
 	// The broker is told a later expiry than the application, which leaves room for a busy machine.
 	const told, life = time.Second, 6 * time.Second
 	renewing := s.Run(s.Build(s.Config(classic), framework.Credentials(func(context.Context) (framework.Login, error) {
@@ -67,6 +67,6 @@ func tokenRenewal(s *stage) {
 	require.NoError(s.t, renewing.Listen(s.worker(nil, listener.Name("late")))) // new channels are checked afresh
 	require.NoError(s.t, renewing.Template().Send(s.t.Context(), "amq.fanout", "", nil, template.Mandatory(false)))
 	s.send(renewing, 10)
-	assert.Zero(s.t, s.balanceClean().duplicates)
+	assert.Zero(s.t, s.awaitAllHandled().duplicates)
 	assert.Zero(s.t, reconnects(renewing))
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/springhare/springhare/template"
 )
 
-// ledger follows numbered messages from their send to their handler or parking
+// tracker follows numbered messages from their send to their handler or parking
 // queue. It takes a byte for each, so that it does not hide a leak in a soak.
-type ledger struct {
+type tracker struct {
 	mu      sync.Mutex
 	marks   []mark
 	sums    totals
@@ -30,60 +30,60 @@ type mark uint8
 
 const (
 	confirmed mark = 1 << iota // its send returned nil
-	withheld                   // its send said that it never left
+	notSent                    // its send said that it never left
 	arrived                    // it was handled or parked
 )
 
 type totals struct{ confirmed, failed, handled, parked, duplicates int }
 
-func (l *ledger) totals() totals {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.sums
+func (tr *tracker) totals() totals {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return tr.sums
 }
 
-// issue returns the number of a new message.
-func (l *ledger) issue() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.marks = append(l.marks, 0)
-	return len(l.marks) - 1
+// newID returns the number of a new message.
+func (tr *tracker) newID() int {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.marks = append(tr.marks, 0)
+	return len(tr.marks) - 1
 }
 
-// sent enters the outcome of a send.
-func (l *ledger) sent(id int, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// sent records the outcome of a send.
+func (tr *tracker) sent(id int, err error) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
 	if err == nil {
-		l.marks[id] |= confirmed
-		l.sums.confirmed++
+		tr.marks[id] |= confirmed
+		tr.sums.confirmed++
 		return
 	}
 	if errors.Is(err, template.ErrNotSent) {
-		l.marks[id] |= withheld
+		tr.marks[id] |= notSent
 	}
-	l.sums.failed++
-	l.failure = err
+	tr.sums.failed++
+	tr.failure = err
 }
 
-func (l *ledger) handled(id int) { l.arrive(id, &l.sums.handled) }
-func (l *ledger) parked(id int)  { l.arrive(id, &l.sums.parked) }
+func (tr *tracker) handled(id int) { tr.arrive(id, &tr.sums.handled) }
+func (tr *tracker) parked(id int)  { tr.arrive(id, &tr.sums.parked) }
 
-func (l *ledger) arrive(id int, count *int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.marks[id]&arrived != 0 {
-		count = &l.sums.duplicates
+func (tr *tracker) arrive(id int, count *int) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	if tr.marks[id]&arrived != 0 {
+		count = &tr.sums.duplicates
 	}
-	l.marks[id] |= arrived
+	tr.marks[id] |= arrived
 	*count++
 }
 
 // find returns the messages that have exactly these marks.
-func (l *ledger) find(marks mark) (ids []int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for id, m := range l.marks {
+func (tr *tracker) find(marks mark) (ids []int) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	for id, m := range tr.marks {
 		if m == marks {
 			ids = append(ids, id)
 		}
@@ -91,15 +91,15 @@ func (l *ledger) find(marks mark) (ids []int) {
 	return ids
 }
 
-// worker returns a listener on "work" that enters each message for which fn, if any, returns nil.
-func (l *ledger) worker(fn func(context.Context, *number) error, opts ...listener.Option) listener.Listener {
+// worker returns a listener on "work" that records each message for which fn, if any, returns nil.
+func (tr *tracker) worker(fn func(context.Context, *number) error, opts ...listener.Option) listener.Listener {
 	return listener.Handle("work", func(ctx context.Context, m *number) error {
 		if fn != nil {
 			if err := fn(ctx, m); err != nil {
 				return err
 			}
 		}
-		l.handled(m.Body)
+		tr.handled(m.Body)
 		return nil
 	}, opts...)
 }
@@ -113,11 +113,11 @@ func taking(d time.Duration) func(context.Context, *number) error {
 }
 
 // fill puts n new messages in "work" with a bare client.
-func (s *stage) fill(n int) {
+func (s *scenario) fill(n int) {
 	s.t.Helper()
 	messages, ids := make([]amqp.Publishing, n), make([]int, n)
 	for i := range messages {
-		ids[i] = s.issue()
+		ids[i] = s.newID()
 		messages[i] = amqp.Publishing{Body: []byte(strconv.Itoa(ids[i])), DeliveryMode: amqp.Persistent}
 	}
 	s.Publish("work", messages...)
@@ -127,16 +127,16 @@ func (s *stage) fill(n int) {
 }
 
 // send sends n new messages to "work", and requires their confirms.
-func (s *stage) send(app *framework.App, n int, opts ...template.Option) {
+func (s *scenario) send(app *framework.App, n int, opts ...template.Option) {
 	s.t.Helper()
 	s.sendAsync(app, "", "work", n, opts...)()
 }
 
 // sendAsync sends n new messages, and returns the function that requires their confirms.
-func (s *stage) sendAsync(app *framework.App, exchange, key string, n int, opts ...template.Option) (await func()) {
+func (s *scenario) sendAsync(app *framework.App, exchange, key string, n int, opts ...template.Option) (await func()) {
 	ctx, pending := testapp.Context(s.t), map[int]*template.Pending{}
 	for range n {
-		id := s.issue()
+		id := s.newID()
 		pending[id] = app.Template().SendAsync(ctx, exchange, key, id, opts...)
 	}
 	return func() {
@@ -150,7 +150,7 @@ func (s *stage) sendAsync(app *framework.App, exchange, key string, n int, opts 
 
 // load has four goroutines each send to "work" once an interval, until stop is
 // called or the case ends. They never send a message twice.
-func (s *stage) load(app *framework.App, interval time.Duration) (stop func()) {
+func (s *scenario) load(app *framework.App, interval time.Duration) (stop func()) {
 	done := make(chan struct{})
 	var senders sync.WaitGroup
 	for range 4 {
@@ -158,7 +158,7 @@ func (s *stage) load(app *framework.App, interval time.Duration) (stop func()) {
 			for tick := time.Tick(interval); ; {
 				select {
 				case <-tick:
-					id := s.issue()
+					id := s.newID()
 					s.sent(id, app.Template().Send(s.t.Context(), "", "work", id))
 				case <-done:
 					return
@@ -174,11 +174,11 @@ func (s *stage) load(app *framework.App, interval time.Duration) (stop func()) {
 	return stop
 }
 
-// brisk is an interval of load that outruns a handler that takes a millisecond.
-const brisk = 3 * time.Millisecond
+// fastLoad is an interval of load that outruns a handler that takes a millisecond.
+const fastLoad = 3 * time.Millisecond
 
 // awaitFlow waits until n more messages have been confirmed, and n more handled.
-func (s *stage) awaitFlow(n int) {
+func (s *scenario) awaitFlow(n int) {
 	s.t.Helper()
 	before := s.totals()
 	testapp.Until(s.t, func() bool {
@@ -187,13 +187,13 @@ func (s *stage) awaitFlow(n int) {
 	}, "%d more messages to get through", n)
 }
 
-func (s *stage) awaitHandled(n int) {
+func (s *scenario) awaitHandled(n int) {
 	s.t.Helper()
 	testapp.Until(s.t, func() bool { return s.totals().handled >= n }, "%d messages to be handled", n)
 }
 
-// collectParked moves what is in the parking queue to the ledger.
-func (s *stage) collectParked() {
+// collectParked moves what is in the parking queue to the tracker.
+func (s *scenario) collectParked() {
 	s.t.Helper()
 	if s.Ready("work.dlq") <= 0 {
 		return
@@ -211,8 +211,8 @@ func (s *stage) collectParked() {
 	})
 }
 
-// balance waits until every confirmed message is handled or parked, and logs the totals.
-func (s *stage) balance() totals {
+// awaitNoneLost waits until every confirmed message is handled or parked, and logs the totals.
+func (s *scenario) awaitNoneLost() totals {
 	s.t.Helper()
 	missing, progress := s.find(confirmed), time.Now()
 	for len(missing) > 0 {
@@ -225,7 +225,7 @@ func (s *stage) balance() totals {
 			s.collectParked()
 		}
 	}
-	assert.Empty(s.t, s.find(withheld|arrived), "messages arrived whose send returned ErrNotSent")
+	assert.Empty(s.t, s.find(notSent|arrived), "messages arrived whose send returned ErrNotSent")
 	sums := s.totals()
 	require.Positive(s.t, sums.confirmed)
 	s.t.Logf("nothing is lost: %+v", sums)
@@ -235,10 +235,10 @@ func (s *stage) balance() totals {
 	return sums
 }
 
-// balanceClean is balance for faults that may neither fail a send nor park a message.
-func (s *stage) balanceClean() totals {
+// awaitAllHandled is awaitNoneLost for faults that may neither fail a send nor park a message.
+func (s *scenario) awaitAllHandled() totals {
 	s.t.Helper()
-	sums := s.balance()
+	sums := s.awaitNoneLost()
 	assert.NoError(s.t, s.failure, "%d sends failed", sums.failed)
 	assert.Zero(s.t, sums.parked, "good messages were parked")
 	return sums
