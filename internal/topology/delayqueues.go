@@ -35,6 +35,9 @@ const (
 // DelayRoute is the way of a delayed send to its exchange.
 type DelayRoute struct {
 	Exchange string
+	// Retrying, if set, makes this the route of that queue's retries, which has
+	// queues of its own and parks nothing. See [Registry.Bounded].
+	Retrying string
 	// Steps is the delay in units of DelayStep, rounded down.
 	Steps uint32
 	// High is what HighPriority says of the message.
@@ -49,6 +52,12 @@ func ReadyRoutes(exchange string) []DelayRoute {
 		{Exchange: exchange}, {Exchange: exchange, High: true},
 		{Exchange: exchange, Optional: true}, {Exchange: exchange, High: true, Optional: true},
 	}
+}
+
+// After returns the route for a delay, which is cut to MaxDelay.
+func (r DelayRoute) After(delay time.Duration) DelayRoute {
+	r.Steps = uint32(min(max(delay, 0), MaxDelay) / DelayStep)
+	return r
 }
 
 // ReadyQueue returns the name of the queue in which the route ends.
@@ -75,15 +84,20 @@ func (r DelayRoute) SteerToParking(headers amqp.Table) string {
 }
 
 // Topology returns what must exist for a message to get through, or be parked.
-// Each part comes after those that it leads to, so the parking queue is first.
+// Each part comes after those that it leads to.
 func (r DelayRoute) Topology() config.Topology {
 	next := r.name(readyStage)
-	parking := config.Queue{Name: DelayParkingQueue(r.Exchange), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
 	ready := r.queue(readyStage, r.readyQueueStage(), FallbackDelay, r.Exchange)
 	if r.Optional { // so that the broker drops what it cannot route
 		ready.Arguments[argDeadLetterStrategy] = "at-most-once"
 	}
-	t := config.Topology{Exchanges: []config.Exchange{{Name: next, Type: amqp.ExchangeHeaders}}, Queues: []config.Queue{parking, ready}}
+	t := config.Topology{Exchanges: []config.Exchange{{Name: next, Type: amqp.ExchangeHeaders}}, Queues: []config.Queue{ready}}
+	if r.Retrying != "" {
+		ready.Arguments[argDeadLetterKey] = r.Retrying
+	} else {
+		parking := config.Queue{Name: DelayParkingQueue(r.Exchange), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
+		t.Queues = slices.Insert(t.Queues, 0, parking)
+	}
 	for bit := range bits.Len32(r.Steps) {
 		stage := waitStage(bit)
 		t.Exchanges = append(t.Exchanges, config.Exchange{
@@ -123,19 +137,25 @@ func (r DelayRoute) byPriority(stage string) string {
 	return stage
 }
 
-func (r DelayRoute) name(stage string) string { return wire.DelayStage(r.Exchange, stage) }
-func (r DelayRoute) waitsAt(bit int) bool     { return r.Steps&(1<<bit) != 0 }
+func (r DelayRoute) name(stage string) string {
+	if r.Retrying != "" {
+		return wire.RetryStage(r.Retrying, stage)
+	}
+	return wire.DelayStage(r.Exchange, stage)
+}
+
+func (r DelayRoute) waitsAt(bit int) bool { return r.Steps&(1<<bit) != 0 }
 
 func waitStage(bit int) string { return "wait-" + wire.Span(DelayStep<<bit) }
 
 // DelayParkingQueue returns the queue for the delayed sends to exchange that could not be delivered.
 func DelayParkingQueue(exchange string) string { return wire.DelayStage(exchange, parkedStage) }
 
-// DelayNotice describes an empty queue that exists for a few seconds after one
-// of exchange's delay queues is declared. It tells other processes that those
+// Notice describes an empty queue that exists for a few seconds after one
+// of the route's queues is declared. It tells other processes that those
 // may be too new to survive a crash of the broker.
-func DelayNotice(exchange string) config.Queue {
-	return config.Queue{Name: wire.DelayStage(exchange, "new"), Type: config.Classic, Arguments: map[string]any{"x-expires": 3000}}
+func (r DelayRoute) Notice() config.Queue {
+	return config.Queue{Name: r.name("new"), Type: config.Classic, Arguments: map[string]any{"x-expires": 3000}}
 }
 
 // DelayTargets returns the exchanges that the topology names, with "" if it has

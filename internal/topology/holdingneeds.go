@@ -14,6 +14,8 @@ import (
 type Holding struct {
 	// Retries has the retry.delays of each queue that is listened to, which may be none.
 	Retries map[string][]time.Duration
+	// Bounded is [Registry.Bounded].
+	Bounded []string
 	// Delayed are the exchanges that get delayed sends, with "" for the default one.
 	Delayed []string
 	// HighPriorities is true if any such message may have a priority above 4.
@@ -32,27 +34,33 @@ type HoldingNeeds struct {
 // Needs lists all that the service could come to use, sorted by name.
 func (h Holding) Needs() HoldingNeeds {
 	exchanges, queues, write := map[string]config.Exchange{}, map[string]config.Queue{}, map[string]bool{}
+	add := func(route DelayRoute) {
+		t := route.Topology()
+		for _, e := range t.Exchanges {
+			exchanges[e.Name], write[e.Name] = e, true
+		}
+		for _, q := range t.Queues {
+			queues[q.Name] = q
+		}
+	}
 	for queue, delays := range h.Retries {
-		write["amq.default"] = true
-		for _, delay := range slices.Concat(wire.PauseTiers[:], delays) {
-			for _, high := range []bool{false, h.HighPriorities} {
+		write[DefaultExchange] = true
+		for _, high := range []bool{false, h.HighPriorities} {
+			for _, delay := range slices.Concat(wire.PauseTiers[:], delays) {
 				if q := RetryQueue(queue, delay, high); delay > 0 {
 					queues[q.Name] = q
+				}
+				if slices.Contains(h.Bounded, queue) {
+					add(DelayRoute{Retrying: queue, High: high}.After(delay))
 				}
 			}
 		}
 	}
 	for _, exchange := range h.Delayed {
-		write[cmp.Or(exchange, "amq.default")] = true
+		write[cmp.Or(exchange, DefaultExchange)] = true
 		for _, route := range ReadyRoutes(exchange) {
-			route.Steps, route.High = 1<<delayStages-1, route.High && h.HighPriorities
-			t := route.Topology()
-			for _, e := range t.Exchanges {
-				exchanges[e.Name], write[e.Name] = e, true
-			}
-			for _, q := range t.Queues {
-				queues[q.Name] = q
-			}
+			route.High = route.High && h.HighPriorities
+			add(route.After(MaxDelay))
 		}
 	}
 	return HoldingNeeds{

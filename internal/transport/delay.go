@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -38,11 +39,10 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	if err != nil {
 		return notSent(err)
 	}
-	route := topology.DelayRoute{
-		Exchange: s.Exchange, Steps: uint32(s.Delay / topology.DelayStep),
-		High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory,
-	}
-	s.Message.Headers = wire.Delayed(s.Message.Headers, s.Key, began.Add(s.Delay))
+	route := topology.DelayRoute{Exchange: s.Exchange, High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory}.After(s.Delay)
+	headers := maps.Clone(s.Message.Headers)
+	maps.DeleteFunc(headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
+	s.Message.Headers = wire.Delayed(headers, s.Key, began.Add(s.Delay))
 	s.Exchange, s.Mandatory = route.Steer(s.Message.Headers), true
 	if s.Timeout > 0 {
 		s.Timeout = max(s.Timeout-time.Since(began), 1)
@@ -123,6 +123,29 @@ func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s 
 	return r.publisher.Publish(ctx, s)
 }
 
+// holdUntil stores m in the queues of route, to be sent with key at due, and waits until it is safe.
+func (r *rabbit) holdUntil(ctx context.Context, route topology.DelayRoute, key string, m amqp.Publishing, due time.Time) error {
+	m.Headers = wire.Delayed(m.Headers, key, due)
+	return r.hold(ctx, route, route.Steer(m.Headers), key, m)
+}
+
+// hold sends a steered message to an exchange of route, and waits until it is safe.
+func (r *rabbit) hold(ctx context.Context, route topology.DelayRoute, entry, key string, m amqp.Publishing) error {
+	ctx, cancel := task.Within(ctx, r.storeTimeout())
+	defer cancel()
+	send := func() error {
+		s := &publish.Send{Exchange: entry, Key: key, Mandatory: true, Message: m}
+		if err := r.publishAlong(ctx, route, s); err != nil {
+			return err
+		}
+		return s.Wait(ctx)
+	}
+	if err := send(); !routeBroken(err) {
+		return err
+	}
+	return send() // which first declares what is missing
+}
+
 // provideRoute declares what is missing of a route, sees to its forwarder, and
 // returns those of its queues that the broker may not have saved yet.
 func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route topology.DelayRoute) (unsaved []string, err error) {
@@ -143,7 +166,7 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 			r.routes.renewLease(ctx, session, q)
 		}
 		err := r.routes.every(ctx, session, routeTrust, chore{provideQueue, q.Name}, func() error {
-			return r.provideDelayQueue(ctx, session, route.Exchange, q)
+			return r.provideDelayQueue(ctx, session, q, route.Notice())
 		})
 		if err != nil {
 			return nil, err
@@ -159,8 +182,7 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 // provideDelayQueue declares q if it is missing. So that the first delayed send
 // of each process need not wait for queues that were saved long ago, declaring
 // one leaves a notice, and a queue found without a notice counts as saved.
-func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, exchange string, q config.Queue) error {
-	notice := topology.DelayNotice(exchange)
+func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, q, notice config.Queue) error {
 	_, err := topology.Inspect(ctx, session, q.Name)
 	if errors.Is(err, wire.ErrNoQueue) {
 		r.routes.markNew(session, q.Name)

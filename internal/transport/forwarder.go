@@ -65,7 +65,7 @@ func (f *forwarder) run(intake, life context.Context) {
 			return
 		case err != nil:
 			f.update(func() { f.state.Err = err })
-			f.log.Log(slog.LevelWarn, "cannot forward delayed sends, which the broker delivers some seconds late", err, f.exchangeAttr())
+			f.log.Log(slog.LevelWarn, "cannot forward delayed messages, which the broker delivers some seconds late", err, f.target())
 			task.Sleep(intake, pauses.NextBackOff())
 		}
 	}
@@ -95,7 +95,9 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	defer cancel()
 	taking, stopTaking := context.WithCancelCause(intake)
 	var work task.Group
-	work.Go(func() { f.countParked(taking, session) })
+	if f.route.Retrying == "" {
+		work.Go(func() { f.countParked(taking, session) })
+	}
 
 	inOrderOfDue(ctx, taking, deliveries, func(m dueMessage) {
 		finish := f.forward(ctx, m)
@@ -170,15 +172,19 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 		if err == nil {
 			err = s.Wait(ctx)
 		}
-		if routeBroken(err) || errors.Is(err, wire.ErrNacked) {
+		switch full := errors.Is(err, wire.ErrNacked); {
+		case f.route.Retrying == "" && (full || routeBroken(err)):
 			err = f.park(ctx, m, err)
+		case full: // its listener is making room
+			f.log.Log(slog.LevelWarn, "a retry waits for room in its queue", err, f.target())
+			err = f.rabbit.holdUntil(ctx, f.route.After(topology.DelayStep), m.key, m.message, time.Now().Add(topology.DelayStep))
 		}
 		if err == nil {
 			return Ack, nil
 		}
 		// Rejected, it is dead-lettered to its exchange. So a message with another's user id arrives too.
 		if ctx.Err() == nil {
-			f.log.Log(slog.LevelInfo, "left a delayed send to the broker", err, f.exchangeAttr())
+			f.log.Log(slog.LevelInfo, "left a delayed message to the broker", err, f.target())
 		}
 		return Reject, err
 	}
@@ -187,8 +193,8 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 // postpone sends a message that came too soon back to wait. That is the work of
 // a policy or of a deleted queue. It must not be left to the broker before it is due.
 func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error) {
-	f.log.Log(slog.LevelWarn, "a delayed send came early, and waits again",
-		errors.New("a policy shortens its queues, or one was deleted"), f.exchangeAttr())
+	f.log.Log(slog.LevelWarn, "a delayed message came early, and waits again",
+		errors.New("a policy shortens its queues, or one was deleted"), f.target())
 	if f.rechecks.Allow() {
 		f.rabbit.routes.distrust()
 	}
@@ -197,10 +203,7 @@ func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error)
 		if left <= 0 {
 			return f.forward(ctx, m)()
 		}
-		route, again := f.route, m.message
-		route.Steps = uint32(min(left, topology.MaxDelay) / topology.DelayStep)
-		again.Headers = wire.Delayed(again.Headers, m.key, m.due)
-		if f.hold(ctx, route, route.Steer(again.Headers), m.key, again) == nil {
+		if f.rabbit.holdUntil(ctx, f.route.After(left), m.key, m.message, m.due) == nil {
 			return Ack, nil
 		}
 	}
@@ -211,30 +214,13 @@ func (f *forwarder) park(ctx context.Context, m dueMessage, cause error) error {
 	original := *m.delivery
 	original.Exchange, original.RoutingKey = f.route.Exchange, m.key
 	parked := wire.Parked(&original, wire.Failure{Reason: cause.Error(), Attempts: 1}, f.rabbit.FrameSize())
-	if err := f.hold(ctx, f.route, f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
+	if err := f.rabbit.hold(ctx, f.route, f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
 		return err
 	}
 	task.Signal(f.recount)
 	f.log.Log(slog.LevelError, "parked a delayed send that could not be delivered", cause,
-		f.exchangeAttr(), slog.String("key", m.key), slog.String("queue", topology.DelayParkingQueue(f.route.Exchange)))
+		slog.String("exchange", f.route.Exchange), slog.String("key", m.key), slog.String("queue", topology.DelayParkingQueue(f.route.Exchange)))
 	return nil
-}
-
-// hold sends a steered message to the entry of route, and waits until it is safe.
-func (f *forwarder) hold(ctx context.Context, route topology.DelayRoute, entry, key string, m amqp.Publishing) error {
-	ctx, cancel := task.Within(ctx, f.rabbit.storeTimeout())
-	defer cancel()
-	send := func() error {
-		s := &publish.Send{Exchange: entry, Key: key, Mandatory: true, Message: m}
-		if err := f.rabbit.publishAlong(ctx, route, s); err != nil {
-			return err
-		}
-		return s.Wait(ctx)
-	}
-	if err := send(); !routeBroken(err) {
-		return err
-	}
-	return send() // which first declares what is missing
 }
 
 // countParked keeps the count of parked messages current, whoever parks or replays them.
@@ -251,7 +237,7 @@ func (f *forwarder) countParked(ctx context.Context, session *link.Session) {
 	}
 }
 
-func (f *forwarder) exchangeAttr() slog.Attr { return slog.String("exchange", f.route.Exchange) }
+func (f *forwarder) target() slog.Attr { return slog.String("from", f.route.ReadyQueue()) }
 
 func (f *forwarder) update(change func()) {
 	f.mu.Lock()

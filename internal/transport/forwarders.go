@@ -76,10 +76,15 @@ func (fs *forwarders) add(route topology.DelayRoute) {
 	})
 }
 
-// discover looks once, in the background, for the ready queues of exchanges. So
-// a service also forwards what was sent before it started, or by others to it.
+// discover looks once, in the background, for the ready queues of exchanges and
+// of the topology's retries. So a service also forwards what was sent before it
+// started, or by others to it.
 func (fs *forwarders) discover(exchanges []string) {
 	look := func(session *link.Session) error {
+		for _, queue := range fs.rabbit.topology.Bounded() {
+			fs.add(topology.DelayRoute{Retrying: queue})
+			fs.add(topology.DelayRoute{Retrying: queue, High: true})
+		}
 		for _, exchange := range exchanges {
 			// The broker logs each miss, and where this queue is missing so are the rest.
 			if _, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange)); err == nil {
@@ -102,6 +107,9 @@ func (fs *forwarders) status() []DelayStatus {
 	defer fs.mu.Unlock()
 	byExchange := map[string]DelayStatus{}
 	for route, f := range fs.byRoute {
+		if route.Retrying != "" {
+			continue
+		}
 		own, others := f.status(), byExchange[route.Exchange]
 		byExchange[route.Exchange] = DelayStatus{route.Exchange, max(own.Parked, others.Parked), cmp.Or(own.Err, others.Err)}
 	}

@@ -62,12 +62,20 @@ func (r *rabbit) Return(ctx context.Context, queue string, d *amqp.Delivery, ori
 			return r.sendCopy(ctx, session, queue, m, func() error { return r.topology.Queue(queue).Declare(ctx, session) })
 		})
 	}
+	// A user who is refused a special queue may have been given the ordinary one.
 	high := topology.HighPriority(m.Priority)
-	err := r.storeRetry(ctx, topology.RetryQueue(queue, delay, high), m)
-	if high && errors.Is(err, wire.ErrRefused) { // the user has been given the ordinary queue alone
-		return r.storeRetry(ctx, topology.RetryQueue(queue, delay, false), m)
+	if r.topology.IsBounded(queue) && delay <= topology.MaxDelay && wire.HeaderSize(&m) <= wire.HeaderLimit(r.FrameSize()) {
+		route := topology.DelayRoute{Retrying: queue, High: high}.After(delay)
+		if err := r.holdUntil(ctx, route, queue, m, time.Now().Add(delay)); !errors.Is(err, wire.ErrRefused) {
+			return err
+		}
 	}
-	return err
+	if high {
+		if err := r.storeRetry(ctx, topology.RetryQueue(queue, delay, true), m); !errors.Is(err, wire.ErrRefused) {
+			return err
+		}
+	}
+	return r.storeRetry(ctx, topology.RetryQueue(queue, delay, false), m)
 }
 
 func (r *rabbit) storeRetry(ctx context.Context, retry config.Queue, m amqp.Publishing) error {

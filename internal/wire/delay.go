@@ -21,25 +21,26 @@ func DelayName(exchange string) string {
 	return "springhare.delay." + exchange
 }
 
-// HighRetryQueue is RetryQueue for the messages of a high priority.
-func HighRetryQueue(queue string, delay time.Duration) string {
-	return derive(queue, ".retry."+Span(delay)+"-high")
-}
+// RetryStage returns the name of a queue or exchange for queue's retries, other than a [RetryQueue].
+func RetryStage(queue, stage string) string { return derive(queue, ".retry."+stage) }
 
 // Delayed copies headers for a message that is to be routed with key at due.
 func Delayed(headers amqp.Table, key string, due time.Time) amqp.Table {
 	stamped := amqp.Table{}
 	maps.Copy(stamped, headers)
-	maps.DeleteFunc(stamped, func(name string, _ any) bool { return Bookkeeping(name) })
 	stamped[headerDelayKey] = key
 	stamped[headerDelayDue] = due.Add(time.Millisecond - 1).UnixMilli()
 	return stamped
 }
 
-// Undelayed returns a delayed message as it was sent, with its key and the time
+// Undelayed returns a delayed message or a retry as it was sent, with its key and the time
 // that it is due. One without the headers of [Delayed] is long overdue.
 func Undelayed(d *amqp.Delivery) (m amqp.Publishing, key string, due time.Time) {
-	m = republish(d)
+	if origin := OriginOf(d); origin.Returned {
+		m = Returning(d, origin)
+	} else {
+		m = republish(d)
+	}
 	m.DeliveryMode, m.UserId = d.DeliveryMode, d.UserId
 	key, stamped := Text(d.Headers[headerDelayKey])
 	if !stamped {
