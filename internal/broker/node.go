@@ -78,7 +78,7 @@ func (n *Node) PID() int {
 
 // Kill ends the node as kill -9 does, keeping its data and ports for Restart.
 //
-// RabbitMQ saves its list of quorum queues up to half a second after a declare,
+// RabbitMQ saves its list of quorum queues up to a second after a declare,
 // and a queue killed before that comes back empty and without a leader. Tests
 // declare and kill faster, so Kill has that list, and nothing else, saved first.
 func (n *Node) Kill() {
@@ -87,10 +87,11 @@ func (n *Node) Kill() {
 		defer cancel()
 		_, _ = n.Eval(ctx, `[dets:sync(T) || T <- dets:all(), filename:basename(dets:info(T, filename)) == "names.dets"]`)
 	}
-	n.killNow()
+	n.Crash()
 }
 
-func (n *Node) killNow() {
+// Crash is Kill with nothing saved first, so the node may forget its newest quorum queues.
+func (n *Node) Crash() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.kill()
@@ -105,7 +106,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	}
 	n.mu.Unlock()
 	if err := poll(ctx, func() (bool, error) { return n.PID() == 0, nil }); err != nil {
-		n.killNow()
+		n.Crash()
 		return fmt.Errorf("shut down %s: %w", n.name, err)
 	}
 	return nil
@@ -128,7 +129,7 @@ func (n *Node) Restart(ctx context.Context) error {
 		return exists(n.file(readyFile)), nil
 	})
 	if err != nil {
-		n.killNow()
+		n.Crash()
 		return fmt.Errorf("start %s: %w", n.name, err)
 	}
 	return nil
