@@ -40,6 +40,8 @@ type ConnectionHealth struct {
 	// Address is the broker's, while connected.
 	Address    string `json:"address,omitempty"`
 	Reconnects int    `json:"reconnects"`
+	// Stalls counts the channels that were replaced because their confirms had stopped.
+	Stalls int `json:"stalls,omitempty"`
 	// LastError is the latest failure, which stays after a recovery.
 	LastError string `json:"lastError,omitempty"`
 }
@@ -62,6 +64,7 @@ func (a *App) Health() Health {
 	h := Health{Live: phase != stopped, Ready: phase == running, Listeners: a.listeners.Status()}
 	for _, status := range a.transport.Connections() {
 		c := ConnectionHealth{Role: status.Role, State: stateOf(status), Address: status.Address, Reconnects: max(status.Connects-1, 0)}
+		c.Stalls = status.Stalls
 		if status.Err != nil {
 			c.LastError = status.Err.Error()
 		}

@@ -4,13 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
-	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/springhare/springhare/internal/logs"
-	"github.com/springhare/springhare/internal/task"
 )
 
 // Pending is a send whose outcome is still to come.
@@ -47,6 +41,7 @@ func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any
 	if err != nil {
 		finish(err)
 		p.refused = true
+		t.unclaimed.reportIfClosed()
 	}
 	return p
 }
@@ -121,62 +116,4 @@ func (p *Pending) Wait(ctx context.Context) error {
 		p.waiters.Add(-1)
 		return fmt.Errorf("%w: %w", ErrUnconfirmed, ctx.Err())
 	}
-}
-
-const (
-	// claimTime is how long a failure has to be asked for before it is logged.
-	claimTime    = time.Second
-	maxUnclaimed = 4096
-)
-
-// unclaimed logs the failures that nobody waits for.
-type unclaimed struct {
-	log *logs.Throttle
-
-	mu       sync.Mutex
-	failures task.Queue[*Pending]
-	timer    *time.Timer
-	closed   bool
-}
-
-func (u *unclaimed) add(p *Pending) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.failures.Push(p)
-	if u.closed || u.failures.Len() > maxUnclaimed {
-		u.report(1)
-	} else if u.timer == nil {
-		u.schedule()
-	}
-}
-
-// schedule reports the present failures after claimTime.
-func (u *unclaimed) schedule() {
-	due := u.failures.Len()
-	u.timer = time.AfterFunc(claimTime, func() {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.report(due)
-		if u.timer = nil; u.failures.Len() > 0 {
-			u.schedule()
-		}
-	})
-}
-
-func (u *unclaimed) report(n int) {
-	for range min(n, u.failures.Len()) {
-		if p := u.failures.Pop(); p.waiters.Load() == 0 {
-			u.log.Log(slog.LevelError, "a send failed and nobody waited for it", p.err)
-		}
-	}
-}
-
-func (u *unclaimed) close() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.closed = true
-	if u.timer != nil {
-		u.timer.Stop()
-	}
-	u.report(u.failures.Len())
 }

@@ -105,8 +105,6 @@ func TestRequestsThatGetNoReply(t *testing.T) {
 		failure <- err
 	}()
 	r.AwaitReady("work", 1)
-	_, err = template.Request[int](ctx, tmpl, "", "work", 1, template.CorrelationID("one"))
-	assert.ErrorIs(t, err, template.ErrInvalid)
 	cancel()
 	assert.ErrorIs(t, testapp.Next(t, failure), context.Canceled)
 

@@ -2,11 +2,17 @@ package template
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"time"
 
 	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template/message"
 )
+
+// longestWait keeps a distant deadline within the expirations that the broker accepts.
+const longestWait = 365 * 24 * time.Hour
 
 // Request sends body and returns the reply, decoded as a listener would decode
 // it. With [message.Message] as R it returns the reply whole.
@@ -14,6 +20,7 @@ import (
 // It waits until the context or template.reply-timeout ends. It fails at once
 // if the request is unroutable or the connection is down or lost, and with a
 // [*RemoteError] if a Springhare handler gives up on it. It is never resent.
+// Unless it has an [Expiration], it expires when the wait ends.
 func Request[R any](ctx context.Context, t *Template, exchange, key string, body any, opts ...Option) (R, error) {
 	var result R
 	out, err := t.compose(exchange, key, body, opts)
@@ -28,13 +35,35 @@ func Request[R any](ctx context.Context, t *Template, exchange, key string, body
 	return result, failed("request", out, err)
 }
 
+// expiring returns a request as it is sent. Middleware keeps its own, which it may send again.
+func (t *Template) expiring(ctx context.Context, out Outgoing) *Outgoing {
+	out.ReplyTo = wire.DirectReplyTo
+	if out.CorrelationID == "" {
+		out.CorrelationID = wire.NewID()
+	}
+	if out.Expiration == 0 {
+		out.Expiration = max(t.settings.ReplyTimeout, 0)
+		if deadline, ok := ctx.Deadline(); ok && (out.Expiration == 0 || time.Until(deadline) < out.Expiration) {
+			out.Expiration = min(max(time.Until(deadline), time.Millisecond), longestWait)
+		}
+	}
+	if out.Expiration > 0 {
+		out.Headers = maps.Clone(out.Headers)
+		Header(wire.HeaderDeadline, time.Now().Add(out.Expiration+time.Millisecond).UnixMilli())(&out)
+	}
+	return &out
+}
+
 func (t *Template) ask(ctx context.Context, out *Outgoing, result any) error {
-	s, err := t.publish(ctx, out, nil)
+	s, err := t.publish(ctx, t.expiring(ctx, *out), nil)
 	if err == nil {
 		err = s.Wait(ctx)
 	}
 	if err != nil {
 		return err
+	}
+	if err := wire.Unreadable(s.Reply); err != nil {
+		return fmt.Errorf("%w: %w", message.ErrUndecodable, err)
 	}
 	reply := codec.FromDelivery(s.Reply)
 	if reason, ok := wire.Text(reply.Headers[wire.HeaderFailure]); ok {

@@ -18,48 +18,120 @@ type Channel struct {
 	// Raw is for calls that await no answer: publishes and acks.
 	Raw     *amqp.Channel
 	Session *Session
+	life    context.Context
 	// abandoned is set when a call outlives its caller, and then owns the channel.
 	abandoned bool
 }
 
+// askAgain is how long one who waits for a channel gives the others to close one.
+const askAgain = 50 * time.Millisecond
+
 // Open returns a new channel, closing idle ones if the broker allows no more.
+// If that does not help, it returns amqp.ErrChannelMax.
 func (s *Session) Open(ctx context.Context) (*Channel, error) {
-	for {
-		c := &Channel{Session: s}
-		err := c.run(ctx, func() (err error) {
-			c.Raw, err = s.conn.Channel()
-			return err
-		})
-		if err == nil {
-			return c, nil
-		}
-		if !errors.Is(err, amqp.ErrChannelMax) {
-			return nil, err
-		}
+	for !s.slots.take() {
 		select {
 		case idle := <-s.idle:
 			idle.Close(ctx)
 		default:
-			return nil, err
+			return nil, amqp.ErrChannelMax
 		}
 	}
+	c := &Channel{Session: s}
+	if err := c.run(ctx, c.open); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// open opens the channel in a slot that has been taken, and frees that when it closes.
+func (c *Channel) open() (err error) {
+	s := c.Session
+	if c.Raw, err = s.conn.Channel(); err != nil {
+		s.slots.add(-1, 0)
+		return err
+	}
+	s.slots.add(0, 1)
+	life, die := context.WithCancelCause(context.Background())
+	c.life = life
+	closes := c.Raw.NotifyClose(make(chan *amqp.Error, 1))
+	watch := func() {
+		cause := closeCause(<-closes)
+		if !s.conn.IsClosed() { // the counts of a lost connection stay as they were
+			s.slots.add(-1, -1)
+		}
+		task.Signal(s.freed)
+		die(cause)
+	}
+	if !s.work.Go(watch) {
+		watch() // the connection has ended, so this does not wait
+	}
+	return nil
+}
+
+// AwaitOpen is Open, but waits while the broker allows no more channels.
+func (s *Session) AwaitOpen(ctx context.Context) (*Channel, error) { return s.await(ctx, s.Open) }
+
+// OpenLasting is AwaitOpen for a channel that is kept whoever else wants one. So
+// that those get their turns, it returns amqp.ErrChannelMax past half of the limit.
+func (s *Session) OpenLasting(ctx context.Context) (*Channel, error) {
+	if !s.slots.addLasting(1) {
+		return nil, amqp.ErrChannelMax
+	}
+	c, err := s.AwaitOpen(ctx)
+	if err != nil {
+		s.slots.addLasting(-1)
+		return nil, err
+	}
+	s.work.Go(func() {
+		<-c.life.Done()
+		s.slots.addLasting(-1)
+	})
+	return c, nil
 }
 
 // Take returns an idle channel or a new one, and waits if the broker allows no
 // more. Release gives it back.
 func (s *Session) Take(ctx context.Context) (*Channel, error) {
+	return s.await(ctx, func(ctx context.Context) (*Channel, error) {
+		for {
+			select {
+			case c := <-s.idle:
+				if !c.Raw.IsClosed() {
+					return c, nil
+				}
+			default:
+				return s.Open(ctx)
+			}
+		}
+	})
+}
+
+// ChannelWanted asks the one who receives from it to close a channel, since
+// another waits for one. The longest receiver is asked first.
+func (s *Session) ChannelWanted() <-chan struct{} { return s.wanted }
+
+// await calls get until it finds room for a channel.
+func (s *Session) await(ctx context.Context, get func(context.Context) (*Channel, error)) (*Channel, error) {
 	ctx, cancel := task.Within(ctx, s.rpcTimeout)
 	defer cancel()
 	for {
-		select {
-		case c := <-s.idle:
-			if !c.Raw.IsClosed() {
-				return c, nil
-			}
-		default:
-			c, err := s.Open(ctx)
-			if !errors.Is(err, amqp.ErrChannelMax) || !task.Sleep(ctx, 10*time.Millisecond) {
-				return c, err
+		c, err := get(ctx)
+		if !errors.Is(err, amqp.ErrChannelMax) {
+			return c, err
+		}
+		for ask, again := s.wanted, time.After(askAgain); again != nil; {
+			select {
+			case ask <- struct{}{}:
+				ask = nil
+			case <-s.freed:
+				again = nil
+			case <-again:
+				again = nil
+			case <-s.life.Done():
+				return nil, wire.ErrDisconnected
+			case <-ctx.Done():
+				return nil, fmt.Errorf("%w: %w", ctx.Err(), err)
 			}
 		}
 	}
@@ -114,14 +186,7 @@ func (c *Channel) run(ctx context.Context, fn func() error) error {
 }
 
 // Watch returns a context that ends, with the cause, when the channel closes.
-func (c *Channel) Watch() context.Context {
-	life, die := context.WithCancelCause(context.Background())
-	closes := c.Raw.NotifyClose(make(chan *amqp.Error, 1))
-	if !c.Session.work.Go(func() { die(closeCause(<-closes)) }) {
-		die(amqp.ErrClosed)
-	}
-	return life
-}
+func (c *Channel) Watch() context.Context { return c.life }
 
 // Release offers the channel for reuse, or else closes it.
 func (c *Channel) Release(ctx context.Context) {
@@ -130,6 +195,7 @@ func (c *Channel) Release(ctx context.Context) {
 	}
 	select {
 	case c.Session.idle <- c:
+		task.Signal(c.Session.freed)
 	default:
 		c.Close(ctx)
 	}
@@ -138,5 +204,8 @@ func (c *Channel) Release(ctx context.Context) {
 // Close closes the channel, which hands back its unsettled deliveries. If the
 // context ends first, the closing goes on.
 func (c *Channel) Close(ctx context.Context) {
-	_ = c.Call(ctx, (*amqp.Channel).Close) // it fails only if it is closed already
+	_ = c.Call(ctx, func(ch *amqp.Channel) error { // it fails only if it is closed already
+		defer func() { <-c.life.Done() }() // which frees its slot
+		return ch.Close()
+	})
 }

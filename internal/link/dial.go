@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/frames"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -23,10 +25,11 @@ type Credentials struct {
 	Expires  time.Time
 }
 
-// dial makes one attempt to connect to one address.
-func (l *Link) dial(ctx context.Context, address string) (*Session, error) {
+// dial makes one attempt to connect to one target.
+func (l *Link) dial(ctx context.Context, to target) (*Session, error) {
 	ctx, cancel := task.Within(ctx, l.Config.ConnectionTimeout)
 	defer cancel()
+	address := to.address
 
 	credentials, err := l.credentials(ctx)
 	if err != nil {
@@ -38,12 +41,12 @@ func (l *Link) dial(ctx context.Context, address string) (*Session, error) {
 			return nil, err
 		}
 	}
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", to.resolved)
 	if err != nil {
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = tcp.Close() })
-	sock := newSocket(secure(tcp, address, security), tcp)
+	sock := newSocket(secure(tcp, address, security), tcp, l.filtering())
 	conn, err := amqp.Open(sock, l.clientConfig(credentials))
 	if !keep() {
 		return nil, fmt.Errorf("handshake with %s: %w", address, ctx.Err())
@@ -59,13 +62,26 @@ func (l *Link) dial(ctx context.Context, address string) (*Session, error) {
 		}
 		return nil, fmt.Errorf("handshake with %s: %w", address, err)
 	}
+	session := newSession(conn, sock, address, credentials.Expires, l.Config.ChannelRPCTimeout)
+	sock.reader.SetFrameSize(session.frameSize)
 	if l.ReceiveOnly {
 		// From here on the client uses this only to cut the bodies that it sends, and
 		// to cap what it allocates for one that arrives, which it otherwise regrows.
 		conn.Config.FrameSize = int(min(l.Config.MaxInboundMessageBodySize, math.MaxInt32))
 	}
 	sock.expectTraffic(conn.Config.Heartbeat * 3 / 2)
-	return newSession(conn, sock, address, credentials.Expires, l.Config.ChannelRPCTimeout), nil
+	return session, nil
+}
+
+func (l *Link) filtering() frames.Options {
+	switch {
+	case l.WholeBodies:
+		return frames.Options{}
+	case l.ReceiveOnly:
+		return frames.Options{BodyLimit: l.Config.MaxInboundMessageBodySize, Spool: l.Spool}
+	}
+	// Nobody copies a reply or a return, and a delayed send that cannot be copied is left to the broker.
+	return frames.Options{BodyLimit: l.Config.MaxInboundMessageBodySize}
 }
 
 func (l *Link) credentials(ctx context.Context) (Credentials, error) {
@@ -134,5 +150,7 @@ func permanent(err error) bool {
 	op, isOp := errors.AsType[*net.OpError](err)
 	tlsAlert := isOp && op.Op == "remote error"
 	code := wire.Code(err)
-	return untrusted || notTLS || tlsAlert || errors.Is(err, amqp.ErrSASL) || code == amqp.AccessRefused || code == amqp.NotAllowed
+	// A user, vhost or node at its limit of connections has the same code as a vhost that is forbidden.
+	forbidden := code == amqp.NotAllowed && !strings.Contains(err.Error(), "connection limit")
+	return untrusted || notTLS || tlsAlert || errors.Is(err, amqp.ErrSASL) || code == amqp.AccessRefused || forbidden
 }

@@ -10,12 +10,16 @@ import (
 	"time"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/frames"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 )
 
 // A connection that dies sooner than this is not replaced at once.
 const steadyLife = 2 * time.Second
+
+// closeGrace is how long a link that has been cut gets to wind down.
+const closeGrace = time.Second / 4
 
 // Options say how a link connects.
 type Options struct {
@@ -28,6 +32,15 @@ type Options struct {
 	Credentials func(context.Context) (Credentials, error)
 	// ReceiveOnly promises that nothing is published on the link.
 	ReceiveOnly bool
+	// Spool is where a ReceiveOnly link keeps the bodies that are past the inbound
+	// limit, and where a publisher finds them.
+	Spool *frames.Spool
+	// WholeBodies lifts the inbound limit.
+	WholeBodies bool
+	// MaxChannels, unless 0, is a limit below the broker's.
+	MaxChannels int
+	// LookupHost, if set, takes the place of the system's resolver.
+	LookupHost func(ctx context.Context, host string) ([]string, error)
 	// Prepare runs on each new session before anyone else gets it.
 	Prepare func(context.Context, *Session) error
 	Log     *slog.Logger
@@ -42,6 +55,8 @@ type Status struct {
 	Opened, Closed, Blocked bool
 	// Connects counts the connections made so far.
 	Connects int
+	// Stalls counts the channels that were replaced because their confirms had stopped.
+	Stalls int
 	// Err is the latest failure, which stays after a recovery.
 	Err error
 }
@@ -143,6 +158,15 @@ func (l *Link) Status() Status {
 	return status
 }
 
+// NoteStall tells the status and the log that a channel has been given up, and why. It does not wait for the log.
+func (l *Link) NoteStall(why error) {
+	l.update(func() {
+		l.status.Stalls++
+		l.status.Err = why
+	})
+	l.supervisor.Go(func() { l.Log.Warn("confirms have stopped", "error", why) })
+}
+
 // Close ends the connection, politely if the broker answers in time.
 func (l *Link) Close(ctx context.Context) {
 	var session *Session
@@ -151,7 +175,13 @@ func (l *Link) Close(ctx context.Context) {
 		session.close(ctx)
 	}
 	l.end()
-	l.supervisor.Join()
+	l.supervisor.Close()
+	if l.supervisor.Wait(ctx) != nil {
+		// Only the application's logger or credentials function can take longer than this.
+		grace, cancel := context.WithTimeout(context.Background(), closeGrace)
+		defer cancel()
+		_ = l.supervisor.Wait(grace)
+	}
 }
 
 func (l *Link) update(change func()) {
@@ -164,13 +194,18 @@ func (l *Link) update(change func()) {
 
 func (l *Link) supervise() {
 	pauses := task.Backoff(firstPause, shortPause)
-	for {
+	for channelLimit := 0; ; {
 		session := l.connect(l.life)
 		if session == nil {
 			return
 		}
+		session.slots.found = channelLimit
+		if l.MaxChannels > 0 {
+			session.slots.most = min(session.slots.most, l.MaxChannels)
+		}
 		born := time.Now()
 		cause := l.serve(session)
+		channelLimit = session.slots.limitAfter(cause)
 		l.update(func() { l.session, l.down = nil, true })
 		if l.Status().Closed {
 			return
@@ -188,8 +223,9 @@ func (l *Link) supervise() {
 
 // serve prepares a session, offers it until it dies, and returns the cause.
 func (l *Link) serve(session *Session) error {
+	defer session.socket.reader.Close()
 	defer session.work.Join()
-	defer context.AfterFunc(l.life, session.cut)()
+	defer context.AfterFunc(l.life, session.Cut)()
 	session.work.Go(func() { session.watch(l.Log) })
 	if l.Credentials != nil {
 		session.work.Go(func() { l.renewCredentials(session) })

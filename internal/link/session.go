@@ -28,6 +28,10 @@ type Session struct {
 	address    string
 	expires    time.Time
 	rpcTimeout time.Duration
+	frameSize  int
+	slots      slots
+	wanted     chan struct{} // unbuffered; see ChannelWanted
+	freed      chan struct{} // signalled when a channel closes or falls idle
 
 	life context.Context
 	die  context.CancelCauseFunc
@@ -42,7 +46,8 @@ type Session struct {
 func newSession(conn *amqp.Connection, sock *socket, address string, expires time.Time, rpcTimeout time.Duration) *Session {
 	s := &Session{
 		conn: conn, socket: sock, address: address, expires: expires, rpcTimeout: rpcTimeout,
-		idle: make(chan *Channel, idleChannels),
+		frameSize: conn.Config.FrameSize, slots: slots{most: int(conn.Config.ChannelMax)},
+		idle: make(chan *Channel, idleChannels), wanted: make(chan struct{}), freed: make(chan struct{}, 1),
 	}
 	s.life, s.die = context.WithCancelCause(context.Background())
 	return s
@@ -52,7 +57,7 @@ func newSession(conn *amqp.Connection, sock *socket, address string, expires tim
 func (s *Session) Alive() bool { return !s.socket.closed.Load() && !s.conn.IsClosed() }
 
 // FrameSize returns the largest frame that the broker accepts.
-func (s *Session) FrameSize() int { return s.conn.Config.FrameSize }
+func (s *Session) FrameSize() int { return s.frameSize }
 
 // Heartbeat returns the negotiated heartbeat.
 func (s *Session) Heartbeat() time.Duration { return s.conn.Config.Heartbeat }
@@ -68,11 +73,12 @@ func (s *Session) BrokerMajor() int {
 // Blocked reports whether the broker has stopped reading this connection.
 func (s *Session) Blocked() bool { return s.unblocked.Load() != nil }
 
-// AwaitUnblocked returns once the broker reads again, or the context ends.
+// AwaitUnblocked returns once the broker reads again, or the session or the context ends.
 func (s *Session) AwaitUnblocked(ctx context.Context) {
 	if unblocked := s.unblocked.Load(); unblocked != nil {
 		select {
 		case <-*unblocked:
+		case <-s.life.Done():
 		case <-ctx.Done():
 		}
 	}
@@ -84,8 +90,13 @@ func (s *Session) Cork() { s.socket.cork() }
 // Uncork writes what Cork held back.
 func (s *Session) Uncork() { s.socket.uncork() }
 
-// watch follows the connection's notifications until it is gone.
+// watch follows the connection's notifications until it is gone. The client's
+// reader waits for it, so it leaves the logging of alarms to another goroutine.
 func (s *Session) watch(log *slog.Logger) {
+	alarms := make(chan amqp.Blocking, 8)
+	defer close(alarms)
+	s.work.Go(func() { logAlarms(log, alarms) })
+
 	closes := s.conn.NotifyClose(make(chan *amqp.Error, 1))
 	blocks := s.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
 	for {
@@ -94,17 +105,32 @@ func (s *Session) watch(log *slog.Logger) {
 			switch {
 			case !open:
 				blocks = nil
+				continue
 			case block.Active && !s.Blocked():
 				s.unblocked.Store(new(make(chan struct{})))
-				log.Warn("the broker blocks sends", "reason", block.Reason)
 			case !block.Active && s.Blocked():
 				close(*s.unblocked.Swap(nil))
-				log.Info("the broker takes sends again")
+			default:
+				continue
+			}
+			select {
+			case alarms <- block:
+			default:
 			}
 		case err := <-closes:
-			s.cut()
+			s.Cut()
 			s.die(closeCause(err))
 			return
+		}
+	}
+}
+
+func logAlarms(log *slog.Logger, alarms <-chan amqp.Blocking) {
+	for alarm := range alarms {
+		if alarm.Active {
+			log.Warn("the broker blocks sends", "reason", alarm.Reason)
+		} else {
+			log.Info("the broker takes sends again")
 		}
 	}
 }
@@ -122,18 +148,18 @@ func (s *Session) updateSecret(secret string) error {
 	return s.conn.UpdateSecret(secret, "renewed")
 }
 
-// cut closes the socket, which frees whatever is stuck on it.
-func (s *Session) cut() { _ = s.socket.Close() }
+// Cut closes the socket, which frees whatever is stuck on it.
+func (s *Session) Cut() { _ = s.socket.Close() }
 
 // close says goodbye, and cuts the socket if the broker does not answer in time.
 func (s *Session) close(ctx context.Context) {
-	defer s.cut()
+	defer s.Cut()
 	if s.Blocked() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, s.cut)()
+	defer context.AfterFunc(ctx, s.Cut)()
 	s.control.Lock()
 	defer s.control.Unlock()
 	_ = s.conn.Close() // it is closed either way

@@ -6,21 +6,23 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/springhare/springhare/internal/frames"
 )
 
 // socketBuffer is large enough to save most system calls. Larger writes cost the
 // broker more, and larger reads would copy large bodies once more.
 const socketBuffer = 16 << 10
 
-// socket is what the AMQP client reads and writes. It reads in large pieces,
-// and merges the writes made between cork and uncork into one.
+// socket is what the AMQP client reads and writes. It reads in large pieces
+// through the frame filter, and merges the writes made between cork and uncork into one.
 //
 // It is deliberately not a net.Conn. Given one, the client wakes a goroutine
 // to move the read deadline for every frame; socket moves it once a read.
 type socket struct {
 	conn    net.Conn // TCP, or TLS over it
 	tcp     net.Conn
-	reader  *bufio.Reader
+	reader  *frames.Filter
 	silence atomic.Int64 // how long the broker may say nothing, as a time.Duration
 	readErr atomic.Pointer[error]
 	closed  atomic.Bool
@@ -32,9 +34,9 @@ type socket struct {
 	both   net.Buffers
 }
 
-func newSocket(conn, tcp net.Conn) *socket {
+func newSocket(conn, tcp net.Conn, filtering frames.Options) *socket {
 	s := &socket{conn: conn, tcp: tcp}
-	s.reader = bufio.NewReaderSize(readFunc(s.receive), socketBuffer)
+	s.reader = frames.NewFilter(bufio.NewReaderSize(readFunc(s.receive), socketBuffer), filtering)
 	return s
 }
 
@@ -68,6 +70,7 @@ func (s *socket) receive(p []byte) (int, error) {
 func (s *socket) Read(p []byte) (int, error) { return s.reader.Read(p) }
 
 func (s *socket) Write(p []byte) (n int, err error) {
+	s.reader.Sending(p)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.closeOn(&err)

@@ -52,13 +52,16 @@ func (t *Throttle) Log(level slog.Level, msg string, err error, attrs ...slog.At
 
 // Flush reports the lines left out since the last of their kind.
 func (t *Throttle) Flush() {
+	omitted := map[string]int{}
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	for msg, k := range t.kinds {
 		if k.omitted > 0 {
-			t.log.Warn("repeated log lines were left out", "line", msg, "omitted", k.omitted)
-			k.omitted = 0
+			omitted[msg], k.omitted = k.omitted, 0
 		}
+	}
+	t.mu.Unlock()
+	for msg, n := range omitted {
+		t.log.Warn("repeated log lines were left out", "line", msg, "omitted", n)
 	}
 }
 

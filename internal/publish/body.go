@@ -27,7 +27,7 @@ func (s *Send) ownBody() {
 	s.Message.Body = (*s.buffer)[:copy(*s.buffer, body)]
 }
 
-// freeBody gives the copy back, once no lane will read it again.
+// freeBody gives the copy back. Nothing may be writing it.
 func (s *Send) freeBody() {
 	if s.buffer != nil {
 		buffers[bits.Len(uint(len(*s.buffer)-1))].Put(s.buffer)

@@ -5,302 +5,197 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 )
 
+const (
+	// closeTime bounds the wait for a channel to close before the next one is opened.
+	closeTime = 2 * time.Second
+	// settleTime is what the other confirms get before a stalled channel is closed.
+	settleTime = 100 * time.Millisecond
+)
+
 // lane writes the sends of one route in order, from a goroutine of its own so
-// that a full socket holds no caller. It outlives its channels.
+// that a full socket holds no caller. It owns its channel, opens another when
+// that is lost, and ends when it has neither a channel nor a send.
 type lane struct {
 	route
 	publisher *Publisher
-	life      context.Context
-	end       context.CancelFunc
-	holds     atomic.Int64 // the lane may be retired only at 0
-	work      chan struct{}
-	replies   replies
-	deadlines deadlines
-	// waking counts the callers that have their outcome and have yet to run. New
-	// sends wait for them, so that what they send next goes in the same write.
-	waking atomic.Int32
-
-	mu      sync.Mutex
-	closed  bool
-	fresh   task.Queue[*Send]
-	again   task.Queue[*flight] // to be resent, ahead of fresh
-	flights task.Queue[*flight] // written to the present channel, and unconfirmed
-	// shared is true while several senders are at work.
-	shared atomic.Bool
-}
-
-func newLane(p *Publisher, r route) *lane {
-	l := &lane{route: r, publisher: p, work: make(chan struct{}, 1)}
-	l.life, l.end = context.WithCancel(p.life)
-	return l
-}
-
-func (l *lane) enqueue(s *Send) {
-	l.mu.Lock()
-	closed := l.closed
-	if !closed {
-		l.deadlines.watch(s)
-		l.fresh.Push(s)
-	}
-	l.mu.Unlock()
-	if closed {
-		s.giveUp(wire.ErrClosed)
-		l.drop(s)
-	} else if l.waking.Load() == 0 {
-		task.Signal(l.work)
-	}
-}
-
-// woken takes one off waking. The last lets the lane write.
-func (l *lane) woken() {
-	if l.waking.Add(-1) == 0 {
-		l.resume()
-	}
-}
-
-// resume wakes the lane if anything waits to be written.
-func (l *lane) resume() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.fresh.Len()+l.again.Len() > 0 {
-		task.Signal(l.work)
-	}
-}
-
-// drop gives back the room that a send took in the window.
-func (l *lane) drop(s *Send) {
-	s.freeBody()
-	l.publisher.window.Release(s.weight)
-	l.release()
-}
-
-// concluded is told of each outcome.
-func (l *lane) concluded(s *Send) {
-	if s.awaited.Swap(true) {
-		l.waking.Add(1)
-	}
-	l.deadlines.forget(s)
-	if s.Request {
-		l.replies.forget(s)
-	} else {
-		l.publisher.unfinished.Done()
-	}
-	l.release()
-}
-
-func (l *lane) release() {
-	if l.holds.Add(-1) == 0 {
-		l.publisher.idle(l)
-	}
+	queue     queue
+	taken     int // how many requests; the publisher's to count
 }
 
 func (l *lane) run() {
-	defer l.close()
-	select {
-	case l.publisher.channels <- struct{}{}:
-		defer func() { <-l.publisher.channels }()
-	case <-l.life.Done():
-		return
-	}
-	pauses := task.Backoff(10*time.Millisecond, time.Second/2)
-	for {
-		select {
-		case <-l.work:
-		case <-l.life.Done():
+	defer l.queue.close()
+	life, pauses := l.publisher.life, task.Backoff(10*time.Millisecond, time.Second/2)
+	for pause := time.Duration(0); !l.publisher.retire(l) && task.Sleep(life, pause); {
+		c, err := l.open(life)
+		if err != nil {
+			pause = pauses.NextBackOff()
+			continue
+		}
+		pauses.Reset()
+		cause := l.use(life, c)
+		if life.Err() != nil {
 			return
 		}
-		if c, err := l.open(); err == nil {
-			pauses.Reset()
-			l.serve(c)
-		} else {
-			if errors.Is(err, amqp.ErrChannelMax) {
-				l.publisher.makeRoom()
-			}
-			task.Sleep(l.life, pauses.NextBackOff())
+		l.queue.lostChannel(cause)
+		if pause = 0; errors.Is(cause, errSpared) {
+			pause = time.Millisecond // for the one who wanted the channel to take it
 		}
-		l.resume()
 	}
 }
 
-// open waits for a connection and readies a channel on it.
-func (l *lane) open() (*confirmer, error) {
-	session, err := l.publisher.link.Session(l.life)
-	if err != nil {
-		return nil, err
-	}
-	session.AwaitUnblocked(l.life)
-	ch, err := session.Open(l.life)
-	if err != nil {
-		return nil, err
-	}
-	c := newConfirmer(l, ch)
-	if err := ch.Call(l.life, c.subscribe); err != nil {
-		ch.Close(l.life)
-		return nil, err
-	}
-	return c, nil
-}
-
-// serve writes to one channel until it closes or the lane ends.
-func (l *lane) serve(c *confirmer) {
-	var confirming task.Group
-	confirming.Go(c.run)
-	live, cancel := task.Either(l.life, c.life)
+// open waits for a connection, for as long as there is something to send, and opens a channel on it.
+func (l *lane) open(ctx context.Context) (*channel, error) {
+	needed, cancel := l.queue.until(ctx, l.queue.isEmpty)
 	defer cancel()
-
-	for live.Err() == nil {
-		c.channel.Session.AwaitUnblocked(live)
-		if l.shared.Load() {
-			runtime.Gosched() // let the rest of a burst join this write
-		}
-		if !l.write(c) {
-			break
-		}
-		select {
-		case <-l.work:
-		case <-live.Done():
-		}
+	session, err := l.publisher.link.Session(needed)
+	if err != nil {
+		return nil, err
 	}
-	<-live.Done()
-	c.channel.Close(l.publisher.life)
-	confirming.Join()
-	l.recover(context.Cause(c.life))
+	if session.AwaitUnblocked(needed); session.Blocked() {
+		return nil, errBlocked
+	}
+	return openChannel(ctx, session, l.requests)
 }
 
-// write publishes what is ready in one socket write, and reports whether the channel took it.
-func (l *lane) write(c *confirmer) bool {
-	session := c.channel.Session
-	session.Cork()
-	defer session.Uncork()
-	for !session.Blocked() && !c.channel.Raw.IsClosed() {
-		f := l.next(session)
-		if f == nil {
-			return true
-		}
-		confirm, err := c.channel.Raw.PublishWithDeferredConfirm(l.exchange, f.key(), f.sends[0].Mandatory, false, *f.message)
-		if err != nil {
-			return false
-		}
-		c.track(f, confirm)
+// use writes to a channel and follows its confirms. It returns why it stopped, with the channel closed or closing.
+func (l *lane) use(life context.Context, c *channel) error {
+	p := l.publisher
+	live, cancel := task.Either(c.Watch(), life)
+	defer cancel()
+	writing, stopWriting := context.WithCancelCause(live)
+	defer stopWriting(nil)
+	listening, stopListening := context.WithCancel(c.Watch())
+	var listener task.Group
+	listener.Go(func() { c.listen(listening, &l.queue, p.stallTime, func() { stopWriting(errStalled) }) })
+
+	stopWriting(l.serve(writing, c))
+	cause := context.Cause(writing)
+	if errors.Is(cause, errStalled) {
+		p.link.NoteStall(fmt.Errorf("no confirm came from exchange %q for %s, so its channel was replaced", l.exchange, p.stallTime))
+		task.Sleep(live, settleTime)
 	}
-	task.Signal(l.work)
-	return session.Blocked()
+	// Waiting for the close keeps what is resent behind what the broker has yet to read here.
+	closing, cancel := context.WithTimeout(life, closeTime)
+	defer cancel()
+	c.Close(closing)
+	stopListening()
+	listener.Join()
+	p.running.Go(c.discardReturns)
+	return cause
 }
 
-// next moves the next message to flights, or returns nil if none may go now.
-func (l *lane) next(session *link.Session) *flight {
+// serve writes whatever becomes ready, until the context ends or the channel can be spared.
+func (l *lane) serve(ctx context.Context, c *channel) error {
+	q := &l.queue
 	for {
-		f := l.take()
-		if f == nil {
+		if c.Session.AwaitUnblocked(ctx); ctx.Err() != nil {
 			return nil
 		}
-		if !f.board() {
-			l.land(f, nil) // everybody has given up on it
+		if q.expectsMore() {
+			runtime.Gosched() // let the rest of a burst join this write
+		}
+		mustGoAlone, err := l.writeReady(ctx, c)
+		if mustGoAlone {
+			err = l.writeAlone(ctx, c)
+		}
+		switch {
+		case err != nil && c.Session.Alive() && !c.Raw.IsClosed():
+			return err
+		case err != nil || !c.Session.Alive():
+			<-ctx.Done() // the cause is on its way
+			return nil
+		case mustGoAlone || c.Session.Blocked():
 			continue
+		case q.isSpent():
+			return l.finishWritten(ctx)
 		}
-		f.assemble(l.publisher.settings.Compression)
-		if size := wire.HeaderSize(f.message); size > session.FrameSize() {
-			l.land(f, fmt.Errorf("%w: its headers take %d bytes, and the broker's frames hold %d", wire.ErrInvalid, size, session.FrameSize()))
-			continue
+		select {
+		case <-q.ready:
+		case <-c.Session.ChannelWanted():
+			return l.finishWritten(ctx)
+		case <-ctx.Done():
 		}
-		l.mu.Lock()
-		l.flights.Push(f)
-		l.mu.Unlock()
-		return f
 	}
 }
 
-func (l *lane) take() *flight {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var last *flight
-	if n := l.flights.Len(); n > 0 {
-		last = l.flights.At(n - 1)
+// finishWritten waits until no send needs the channel.
+func (l *lane) finishWritten(ctx context.Context) error {
+	l.await(ctx, l.queue.needsNoChannel)
+	return errSpared
+}
+
+func (l *lane) await(ctx context.Context, condition func() bool) {
+	ctx, cancel := l.queue.until(ctx, condition)
+	defer cancel()
+	<-ctx.Done()
+}
+
+// writeReady publishes what is ready in one socket write, up to a transfer that must go alone.
+func (l *lane) writeReady(ctx context.Context, c *channel) (mustGoAlone bool, err error) {
+	c.Session.Cork()
+	defer c.Session.Uncork()
+	for err == nil && !c.Raw.IsClosed() && ctx.Err() == nil {
+		if c.Session.Blocked() {
+			task.Signal(l.queue.ready) // the alarm may be over before serve looks
+			break
+		}
+		t, mustGoAlone := l.queue.next(l.publisher.settings.BatchSize, false)
+		if t == nil {
+			return mustGoAlone, nil
+		}
+		err = l.write(c, t)
 	}
-	switch {
-	case last != nil && last.suspect:
+	return false, err
+}
+
+// writeAlone publishes one transfer while nothing else is unconfirmed on its
+// channel, and no other suspect is on its connection.
+func (l *lane) writeAlone(ctx context.Context, c *channel) error {
+	l.await(ctx, l.queue.isConfirmed)
+	if l.publisher.suspectTurn.Acquire(ctx, 1) != nil {
 		return nil
-	case l.again.Len() > 0:
-		return l.again.Pop()
-	case l.fresh.Len() == 0:
+	}
+	defer l.publisher.suspectTurn.Release(1)
+	if t, _ := l.queue.next(l.publisher.settings.BatchSize, true); t != nil {
+		if err := l.write(c, t); err != nil {
+			return err
+		}
+		l.await(ctx, l.queue.isConfirmed)
+	}
+	return nil
+}
+
+// write publishes one transfer. It returns only a failure of the channel.
+func (l *lane) write(c *channel, t *transfer) (err error) {
+	if t.message == nil {
+		l.queue.setMessage(t, t.pack(l.publisher.settings.Compression))
+	}
+	m := *t.message
+	if size := wire.HeaderSize(&m); size > c.Session.FrameSize() {
+		l.queue.withdraw(t, fmt.Errorf("%w: its headers take %d bytes, and the broker's frames hold %d", wire.ErrInvalid, size, c.Session.FrameSize()))
 		return nil
 	}
-	return gather(&l.fresh, last, l.publisher.settings.BatchSize)
-}
-
-// land ends a flight that has left every queue of the lane.
-func (l *lane) land(f *flight, err error) {
-	for _, s := range f.sends {
-		if err == nil && s.Request {
-			s.state.CompareAndSwap(written, confirmed)
-		} else {
-			s.Finish(nil, err)
-		}
-		l.drop(s)
+	var confirm *amqp.DeferredConfirmation
+	publish := func(body []byte) {
+		m.Body = body
+		confirm, err = c.Raw.PublishWithDeferredConfirm(l.exchange, t.key, t.mandatory, false, m)
 	}
-}
-
-// recover deals with the flights whose channel closed under them.
-func (l *lane) recover(cause error) {
-	l.mu.Lock()
-	unknown := l.flights.Drain(nil)
-	l.mu.Unlock()
-
-	var verdict error
-	switch refused := wire.Refusal(cause); {
-	case l.life.Err() != nil:
-	case wire.Code(cause) == amqp.NotFound:
-		verdict = wire.ErrNoExchange
-	case refused && len(unknown) == 1:
-		verdict = fmt.Errorf("%w: %w", wire.ErrRefused, cause)
-	case refused: // the broker does not say which it refused, so each goes again alone
-		for _, f := range unknown {
-			f.suspect = true
-		}
+	if !wire.IsStandIn(m.Body) {
+		publish(m.Body)
+	} else if err := l.publisher.link.Spool.Lend(m.Body, publish); err != nil {
+		l.queue.withdraw(t, fmt.Errorf("%w: %w", wire.ErrNotSent, err))
+		return nil
 	}
-	if verdict != nil {
-		for _, f := range unknown {
-			l.land(f, verdict)
-		}
-		unknown = nil
+	if err == nil && l.queue.markWritten(t, confirm) {
+		task.Signal(c.written)
 	}
-	if l.requests && l.life.Err() == nil { // their reply address went with the channel
-		l.replies.fail(fmt.Errorf("%w: %w", wire.ErrDisconnected, cause), !wire.Refusal(cause))
-	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, f := range slices.Concat(unknown, l.again.Drain(nil)) {
-		f.confirm, f.returned = nil, false
-		l.again.Push(f)
-	}
-}
-
-// close gives up on whatever is left.
-func (l *lane) close() {
-	l.mu.Lock()
-	l.closed = true
-	left := l.fresh.Drain(nil)
-	for _, f := range l.again.Drain(nil) {
-		left = append(left, f.sends...)
-	}
-	l.mu.Unlock()
-	for _, s := range left {
-		s.giveUp(wire.ErrClosed)
-		l.drop(s)
-	}
-	l.replies.fail(wire.ErrClosed, true)
-	l.deadlines.stop()
+	return err
 }

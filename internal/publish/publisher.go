@@ -2,7 +2,8 @@
 //
 // Sends to one exchange share a lane: one channel, on which they are pipelined
 // in order. The broker punishes a mistake by closing the channel, so a missing
-// exchange or a foreign user id harms no other lane.
+// exchange or a foreign user id harms no other lane. A lane's queue owns the
+// state of its sends, and its goroutine owns the channel.
 package publish
 
 import (
@@ -10,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,31 +22,38 @@ import (
 )
 
 const (
-	// windowBytes bounds the bodies that await their confirm.
-	windowBytes = 64 << 20
-	maxChannels = 256
+	// MaxChannels is the most channels that a publisher's link should allow.
+	MaxChannels = 256
+	// maxRequests is how many requests a lane takes, which bounds the correlation ids that it remembers.
+	maxRequests = 8192
+	// leastStallTime keeps a short send-timeout from making a slow broker look stalled.
+	leastStallTime = 2 * time.Second
 )
 
-var errBlocked = errors.New("the broker blocks sends, for want of memory or disk")
+var (
+	errBlocked  = errors.New("the broker blocks sends, for want of memory or disk")
+	errRepeated = errors.New("the correlation id has been used")
+)
 
 // Publisher publishes over one link.
 type Publisher struct {
 	link     *link.Link
 	settings config.Template
+	window   *window
+	// stallTime is how long a confirm may be awaited before its channel is
+	// replaced. It leaves a send the time to go again.
+	stallTime time.Duration
+	// suspectTurn is held by the lane that sends what may close the connection.
+	suspectTurn *semaphore.Weighted
+	// ownLanes bounds the requests that have a lane to themselves, which leaves channels for other sends.
+	ownLanes *semaphore.Weighted
 
-	// Each send weighs at least minWeight, so that window bounds count and bytes at once.
-	window    *semaphore.Weighted
-	minWeight int64
-	channels  chan struct{} // a token for each open channel
+	life    context.Context
+	end     context.CancelFunc
+	running task.Group // lanes, and what they leave behind
 
-	life       context.Context
-	end        context.CancelFunc
-	unfinished task.Group // sends with no outcome yet, except requests
-	running    task.Group // lanes
-
-	mu      sync.Mutex
-	lanes   map[route]*lane
-	crowded atomic.Bool // there are more lanes than channels
+	mu    sync.Mutex
+	lanes map[route]*lane // those that take sends, or nil once closed
 }
 
 // route is what the sends of one lane have in common.
@@ -57,17 +64,12 @@ type route struct {
 
 // New returns a publisher. It uses the link only once there is a message.
 func New(l *link.Link) *Publisher {
-	channels := maxChannels
-	if limit := l.Config.RequestedChannelMax; limit > 0 {
-		channels = min(channels, (limit+1)/2)
-	}
+	settings := l.Config.Template
 	p := &Publisher{
-		link:      l,
-		settings:  l.Config.Template,
-		window:    semaphore.NewWeighted(windowBytes),
-		minWeight: max(windowBytes/int64(l.Config.Template.MaxInFlight), 1),
-		channels:  make(chan struct{}, channels),
-		lanes:     map[route]*lane{},
+		link: l, settings: settings, window: newWindow(settings.MaxInFlight),
+		stallTime:   max(settings.SendTimeout/2, leastStallTime),
+		suspectTurn: semaphore.NewWeighted(1), ownLanes: semaphore.NewWeighted(MaxChannels / 4),
+		lanes: map[route]*lane{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
@@ -76,133 +78,156 @@ func New(l *link.Link) *Publisher {
 // Publish accepts a send, waiting for room in the window. After a nil error
 // the send gets an outcome without further use of the context.
 func (p *Publisher) Publish(ctx context.Context, s *Send) error {
+	if err := wire.CheckEncoding(s.Exchange, s.Key, &s.Message); err != nil {
+		return fmt.Errorf("%w: %w", wire.ErrInvalid, err)
+	}
 	if s.Request {
 		if outage := p.link.Outage(); outage != nil {
 			return outage
 		}
 	}
-	if err := p.admit(ctx, s); err != nil {
+	if s.FailFast {
+		if obstacle := p.obstacle(); obstacle != nil {
+			return fmt.Errorf("%w: %w", wire.ErrNotSent, obstacle)
+		}
+	}
+	if err := p.accept(ctx, s); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, p.explain(err))
 	}
-	l := p.laneFor(s)
-	if l == nil {
-		p.window.Release(s.weight)
-		return fmt.Errorf("%w: %w", wire.ErrNotSent, wire.ErrClosed)
+	return nil
+}
+
+func (p *Publisher) accept(ctx context.Context, s *Send) error {
+	s.Deadline()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := p.window.acquire(ctx, s); err != nil {
+		return err
 	}
 	if s.Borrowed {
 		s.ownBody()
 	}
 	s.Begin()
-	s.lane = l
-	if s.Request && !l.replies.expect(s) {
-		s.Finish(nil, fmt.Errorf("%w: another open request has the correlation id %q", wire.ErrInvalid, s.Message.CorrelationId))
+	err := p.join(s)
+	if errors.Is(err, errRepeated) {
+		err = p.sendApart(ctx, s)
 	}
-	l.enqueue(s)
+	if err != nil {
+		p.window.release(s.room)
+	}
+	return err
+}
+
+// join adds s to the lane of its route.
+func (p *Publisher) join(s *Send) error {
+	r := routeOf(s)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lanes == nil {
+		return wire.ErrClosed
+	}
+	l := p.lanes[r]
+	if l == nil {
+		l = p.newLane(r)
+		p.lanes[r] = l
+		defer p.running.Go(l.run)
+	}
+	if !l.queue.add(s) {
+		return errRepeated
+	}
+	if l.requests {
+		if l.taken++; l.taken == maxRequests {
+			p.seal(l)
+		}
+	}
 	return nil
 }
 
-// admit starts the timeout, and takes room in the window.
-func (p *Publisher) admit(ctx context.Context, s *Send) error {
-	if err := ctx.Err(); err != nil {
+// sendApart gives a request a lane of its own. Each channel has its own reply
+// address, so no reply to another request with this correlation id can reach it.
+func (p *Publisher) sendApart(ctx context.Context, s *Send) error {
+	ctx, cancel := s.Within(ctx)
+	defer cancel()
+	if err := p.ownLanes.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	if s.Timeout > 0 {
-		s.deadline = time.Now().Add(s.Timeout)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lanes == nil {
+		p.ownLanes.Release(1)
+		return wire.ErrClosed
 	}
-	s.weight = min(max(int64(len(s.Message.Body)), p.minWeight), windowBytes)
-	if p.window.TryAcquire(s.weight) {
-		return nil
+	l := p.newLane(routeOf(s))
+	l.queue.add(s)
+	p.seal(l)
+	p.running.Go(func() {
+		defer p.ownLanes.Release(1)
+		l.run()
+	})
+	return nil
+}
+
+func routeOf(s *Send) route {
+	return route{exchange: s.Exchange, userID: s.Message.UserId, requests: s.Request}
+}
+
+func (p *Publisher) newLane(r route) *lane {
+	return &lane{route: r, publisher: p, queue: queue{
+		window: p.window, explain: p.explain, ready: make(chan struct{}, 1), requests: map[string]*Send{},
+	}}
+}
+
+// seal lets a lane take no more sends, so that it ends with those it has.
+func (p *Publisher) seal(l *lane) {
+	if p.lanes[l.route] == l {
+		delete(p.lanes, l.route)
 	}
-	ctx, cancel := task.Within(ctx, s.Timeout)
-	defer cancel()
-	return p.window.Acquire(ctx, s.weight)
+	l.queue.seal()
+}
+
+// retire seals a lane if it has no sends, and reports whether it did.
+func (p *Publisher) retire(l *lane) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if l.queue.length() > 0 {
+		return false
+	}
+	p.seal(l)
+	return true
+}
+
+// obstacle returns why nothing can be sent now, or nil.
+func (p *Publisher) obstacle() error {
+	if outage := p.link.Outage(); outage != nil || !p.link.Status().Blocked {
+		return outage
+	}
+	return errBlocked
 }
 
 // explain adds to a timeout what the send was waiting for.
 func (p *Publisher) explain(cause error) error {
-	if errors.Is(cause, wire.ErrClosed) {
-		return cause
-	}
-	if outage := p.link.Outage(); outage != nil {
-		return fmt.Errorf("%w: %w", cause, outage)
-	}
-	if p.link.Status().Blocked {
-		return fmt.Errorf("%w: %w", cause, errBlocked)
+	if obstacle := p.obstacle(); obstacle != nil && !errors.Is(cause, wire.ErrClosed) {
+		return fmt.Errorf("%w: %w", cause, obstacle)
 	}
 	return cause
 }
 
-// laneFor counts s into its lane, or returns nil if the publisher is closed.
-func (p *Publisher) laneFor(s *Send) *lane {
-	r := route{exchange: s.Exchange, userID: s.Message.UserId, requests: s.Request}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.lanes == nil {
-		return nil
-	}
-	l := p.lanes[r]
-	if l == nil {
-		if len(p.lanes) == cap(p.channels) {
-			p.retireOneIdle()
-		}
-		l = newLane(p, r)
-		p.lanes[r] = l
-		p.crowded.Store(len(p.lanes) > cap(p.channels))
-		p.running.Go(l.run)
-	}
-	l.holds.Add(2) // one until the lane drops the send, one until its outcome
-	if !s.Request {
-		p.unfinished.Add()
-	}
-	return l
-}
-
-// makeRoom frees a channel if some lane does not need its own.
-func (p *Publisher) makeRoom() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.retireOneIdle()
-}
-
-func (p *Publisher) retireOneIdle() {
-	for _, l := range p.lanes {
-		if p.retire(l) {
-			return
-		}
-	}
-}
-
-// idle is told of a lane that has run out of sends, and passes its channel to one that waits.
-func (p *Publisher) idle(l *lane) {
-	if p.crowded.Load() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.retire(l)
-	}
-}
-
-func (p *Publisher) retire(l *lane) bool {
-	if l.holds.Load() > 0 || p.lanes[l.route] != l {
-		return false
-	}
-	delete(p.lanes, l.route)
-	p.crowded.Store(len(p.lanes) > cap(p.channels))
-	l.end()
-	return true
-}
-
 // Close refuses new sends, waits for the open ones until the context ends, and
-// then closes the link. It reports whether any were left.
+// then closes the link. It reports whether any were left. It waits for no reply.
 func (p *Publisher) Close(ctx context.Context) error {
 	p.mu.Lock()
+	lanes := p.lanes
 	p.lanes = nil
 	p.mu.Unlock()
 
 	flush, cancel := task.Reserve(ctx, 2*time.Second)
 	defer cancel()
-	err := p.unfinished.Wait(flush)
-	if err != nil {
-		err = fmt.Errorf("some sends were left without a confirm: %w", p.explain(err))
+	var err error
+	for _, l := range lanes {
+		if !l.requests && !l.queue.flush(flush) {
+			err = fmt.Errorf("some sends were left without a confirm: %w", p.explain(flush.Err()))
+		}
 	}
 	p.end()
 	farewell, cancel := task.Reserve(ctx, time.Second)

@@ -1,10 +1,9 @@
 package publish
 
 import (
-	"container/list"
 	"context"
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -28,41 +27,50 @@ type Send struct {
 	Batchable bool
 	// Request keeps the send open until the reply with its correlation id comes.
 	Request bool
-	// OnDone, if set, gets the outcome. It must not block.
+	// FailFast refuses the send while the connection is down or blocked, where others would wait.
+	FailFast bool
+	// OnDone, if set, gets the outcome. Confirms wait for it, so it must not
+	// block, log or call the application.
 	OnDone func(error)
 
 	// Reply is the answer to a Request that ended without error.
 	Reply *amqp.Delivery
 
-	state  atomic.Int32
-	done   chan struct{}
-	err    error
-	lane   *lane
-	buffer *[]byte // pooled memory that holds the body
-	weight int64
-	// boarded is true if the send was still wanted when its flight first left.
-	boarded bool
-	// awaited is set by Wait or by the outcome. If Wait is first, the outcome has a caller to wake.
-	awaited  atomic.Bool
 	deadline time.Time
-	watched  *list.Element // its place in the lane's deadlines
+	done     chan struct{}
+	err      error
+	finish   sync.Once
+	buffer   *[]byte // pooled memory that holds the body
+	queue    *queue  // nil unless a Publisher has accepted the send
+	progress         // the queue's to read and write
 }
 
-const (
-	waiting int32 = iota
-	written
-	confirmed // only a request outlives its confirm
-	finished
-)
+// Deadline returns when the send times out, or zero if it does not. The first
+// call starts the Timeout, so that work done before publishing counts against it.
+func (s *Send) Deadline() time.Time {
+	if s.deadline.IsZero() && s.Timeout > 0 {
+		s.deadline = time.Now().Add(s.Timeout)
+	}
+	return s.deadline
+}
+
+// Within returns a context that also ends at the send's Deadline.
+func (s *Send) Within(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.Deadline().IsZero() {
+		return context.WithCancel(ctx)
+	}
+	return context.WithDeadline(ctx, s.deadline)
+}
 
 // Begin makes the send ready to be waited for. A transport calls it on accepting it.
 func (s *Send) Begin() { s.done = make(chan struct{}) }
 
-// Finish sets the outcome, unless there is one.
+// Finish sets the outcome, unless there is one, of a send that no Publisher has accepted.
 func (s *Send) Finish(reply *amqp.Delivery, err error) {
-	if s.state.Swap(finished) != finished {
-		s.conclude(reply, err)
-	}
+	s.finish.Do(func() {
+		s.Reply, s.err = reply, err
+		s.announce()
+	})
 }
 
 // Done is closed once there is an outcome.
@@ -71,48 +79,28 @@ func (s *Send) Done() <-chan struct{} { return s.done }
 // Err returns the outcome, once Done is closed.
 func (s *Send) Err() error { return s.err }
 
-// Wait returns the outcome, and gives the send up if the context ends first.
+// Wait returns the outcome, and gives the send up if the context ends first. One
+// that is given up before it was written is never written.
 func (s *Send) Wait(ctx context.Context) error {
-	if s.lane != nil && !s.awaited.Swap(true) {
-		defer s.lane.woken()
+	if s.queue != nil && s.queue.await(s) {
+		defer s.queue.resumed()
 	}
 	select {
 	case <-s.done:
 	case <-ctx.Done():
-		s.giveUp(ctx.Err())
+		if s.queue != nil {
+			s.queue.giveUp(s, ctx.Err())
+		} else {
+			s.Finish(nil, fmt.Errorf("%w: %w", wire.ErrNotSent, ctx.Err()))
+		}
 		<-s.done
 	}
 	return s.err
 }
 
-// giveUp ends the send with an error that says how far it got.
-func (s *Send) giveUp(cause error) {
-	var outcome error
-	switch s.state.Swap(finished) {
-	case waiting:
-		outcome = wire.ErrNotSent
-	case written:
-		outcome = wire.ErrUnconfirmed
-	case confirmed:
-		outcome = wire.ErrNoReply
-	default:
-		return
-	}
-	if s.lane != nil {
-		cause = s.lane.publisher.explain(cause)
-	}
-	s.conclude(nil, fmt.Errorf("%w: %w", outcome, cause))
-}
-
-func (s *Send) conclude(reply *amqp.Delivery, err error) {
-	s.Reply, s.err = reply, err
+func (s *Send) announce() {
 	if s.OnDone != nil {
-		s.OnDone(err)
-	}
-	if s.lane != nil {
-		s.lane.concluded(s)
+		s.OnDone(s.err)
 	}
 	close(s.done)
 }
-
-func (s *Send) finished() bool { return s.state.Load() == finished }

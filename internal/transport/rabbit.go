@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/springhare/springhare/internal/frames"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/publish"
@@ -30,6 +31,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 	r := &rabbit{topology: registry}
 	r.forwarders = newForwarders(r, logs.NewThrottle(options.Log))
 	r.frameSize.Store(wire.DefaultFrameSize)
+	options.Spool = new(frames.Spool)
 	registry.IsolateOn(spareConnection(options))
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
@@ -38,10 +40,12 @@ func New(options link.Options, registry *topology.Registry) Transport {
 		return registry.Shared().Declare(ctx, s)
 	}
 	r.publishing = link.New(options)
+	r.publishing.MaxChannels = publish.MaxChannels
 	r.publisher = publish.New(r.publishing)
 
 	options.Role, options.Prepare = "raw", func(context.Context, *link.Session) error { return nil }
 	r.raw = link.New(options)
+	r.raw.WholeBodies = true
 
 	options.ReceiveOnly = true
 	options.Role, options.Prepare = "consuming", func(ctx context.Context, s *link.Session) error {

@@ -91,6 +91,9 @@ func Compress(m *amqp.Publishing, compression string) {
 // Inflate undoes the compression that encoding names, if any, and returns the
 // charset that remains. It refuses a result of more than limit bytes.
 func Inflate(body []byte, encoding string, limit int64) (plain []byte, charset string, err error) {
+	if IsStandIn(body) {
+		return nil, "", Unreadable(&amqp.Delivery{Body: body})
+	}
 	if encoding != "" {
 		var compression string
 		if compression, charset = SplitEncoding(encoding); compression != "" {

@@ -93,7 +93,9 @@ func VisibleHeaders(headers amqp.Table) map[string]any {
 		return nil
 	}
 	visible := maps.Clone(headers)
-	maps.DeleteFunc(visible, func(name string, _ any) bool { return inTransit(name) || stampsOrderKey(name) })
+	maps.DeleteFunc(visible, func(name string, _ any) bool {
+		return inTransit(name) || stampsOrderKey(name) || name == HeaderDeadline
+	})
 	return visible
 }
 
@@ -137,9 +139,15 @@ type Failure struct {
 }
 
 // Parked copies a delivery for its parking queue. The failure's texts are cut
-// to what fits beside the message's own headers.
+// to what fits beside the message's own headers. The copy always fits a frame, and
+// loses the marks that would keep it from a handler after a replay.
 func Parked(d *amqp.Delivery, failure Failure, frameSize int) amqp.Publishing {
 	m, origin := republish(d), OriginOf(d)
+	if why, ok := Text(m.Headers[HeaderUnreadable]); ok && !strings.Contains(failure.Reason, why) {
+		failure.Reason = why + "; " + failure.Reason
+	}
+	delete(m.Headers, HeaderUnreadable)
+	delete(m.Headers, HeaderDeadline)
 	own := maps.Clone(m.Headers)
 	m.Headers[HeaderOriginalExchange] = origin.Exchange
 	m.Headers[HeaderOriginalKey] = origin.Key
@@ -151,6 +159,7 @@ func Parked(d *amqp.Delivery, failure Failure, frameSize int) amqp.Publishing {
 	room := frameSize - forBroker - HeaderSize(&m)
 	if room < 0 {
 		m.Headers = own
+		Fit(&m, frameSize)
 		return m
 	}
 	reason := Clip(failure.Reason, min(room, longestException))
@@ -168,9 +177,13 @@ func republish(d *amqp.Delivery) amqp.Publishing {
 			headers[name] = value
 		}
 	}
+	replyTo := d.ReplyTo
+	if replyTo == DirectReplyTo { // it names nobody, and only a requester may send it
+		replyTo = ""
+	}
 	return amqp.Publishing{
 		Headers: headers, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
-		DeliveryMode: amqp.Persistent, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: d.ReplyTo,
+		DeliveryMode: amqp.Persistent, Priority: d.Priority, CorrelationId: d.CorrelationId, ReplyTo: replyTo,
 		MessageId: d.MessageId, Timestamp: d.Timestamp, Type: d.Type, AppId: d.AppId, Body: d.Body,
 	}
 }

@@ -51,8 +51,10 @@ func field(value any, depth int) (any, error) {
 		return nil, fmt.Errorf("nested more than %d deep", maxDepth)
 	}
 	switch v := value.(type) {
-	case nil, string, bool, int8, int16, int32, int64, uint8, float32, float64, amqp.Decimal:
+	case nil, string, bool, int8, int16, int32, int64, uint8, amqp.Decimal:
 		return v, nil
+	case float32, float64:
+		return v, checkField(v)
 	case []byte:
 		return bytes.Clone(v), nil
 	case time.Time:
@@ -84,7 +86,7 @@ func field(value any, depth int) (any, error) {
 		}
 		return int64(v.Uint()), nil
 	case v.CanFloat():
-		return v.Float(), nil
+		return field(v.Float(), depth)
 	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
 		return table(v, depth)
 	case kind == reflect.Slice || kind == reflect.Array:

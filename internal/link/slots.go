@@ -1,0 +1,76 @@
+package link
+
+import (
+	"cmp"
+	"strings"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// retryLimit is how long channels must have been lacking before a limit that was
+// found by passing it is tried again. Passing it costs the connection.
+const retryLimit = 30 * time.Second
+
+// slots counts the channels of a session, and keeps them within its limit.
+type slots struct {
+	mu            sync.Mutex
+	taken, opened int // taken includes those that are still opening
+	lasting       int
+	most          int
+	found         int       // unless 0, the limit that an earlier session ran into
+	lackingSince  time.Time // zero unless the latest attempt failed
+}
+
+// take takes a slot if there is one.
+func (s *slots) take() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.lackingSince.IsZero() && time.Since(s.lackingSince) > retryLimit {
+		s.found = 0
+	}
+	if s.taken < s.most && (s.found == 0 || s.taken < s.found) {
+		s.taken++
+		s.lackingSince = time.Time{}
+		return true
+	}
+	if s.lackingSince.IsZero() {
+		s.lackingSince = time.Now()
+	}
+	return false
+}
+
+// addLasting changes the count of channels that are never given up for others,
+// unless that would pass half of the slots.
+func (s *slots) addLasting(n int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n > 0 && s.lasting+n > cmp.Or(s.found, s.most)/2 {
+		return false
+	}
+	s.lasting += n
+	return true
+}
+
+// add changes the counts.
+func (s *slots) add(taken, opened int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken += taken
+	s.opened += opened
+}
+
+// limitAfter returns the found limit for the session that follows this one,
+// which cause has ended. A broker does not announce its limits for a user or a
+// node: it closes the connection that passes one.
+func (s *slots) limitAfter(cause error) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if wire.Code(cause) == amqp.NotAllowed && strings.Contains(cause.Error(), "channels") {
+		return max(s.opened, 1)
+	}
+	return s.found
+}

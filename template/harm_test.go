@@ -1,0 +1,175 @@
+package template_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/framework"
+	"github.com/springhare/springhare/internal/broker/brokertest"
+	"github.com/springhare/springhare/internal/broker/scripted"
+	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/template"
+)
+
+func TestWhatClosesAConnectionIsRefusedBeforehand(t *testing.T) {
+	t.Parallel()
+	type celsius float64
+	app, ctx := testapp.New(t).Start(work), testapp.Context(t)
+	for _, option := range []template.Option{
+		template.Header("n", math.NaN()), template.Header("n", float32(math.Inf(1))),
+		template.Header("n", map[string][]celsius{"low": {celsius(math.Inf(-1))}}), template.Header("x-stream-filter-value", 4),
+	} {
+		assert.ErrorIs(t, app.Template().Send(ctx, "", "work", 1, option), template.ErrInvalid)
+	}
+	assert.NoError(t, app.Template().Send(ctx, "", "work", 1, template.Header("n", math.MaxFloat64)))
+	assert.Zero(t, app.Health().Connections[0].Reconnects)
+}
+
+// A stream cannot store a decimal, and the broker closes the connection over it.
+// Any other queue can, so the template cannot know beforehand.
+func TestASendThatKeepsClosingTheConnectionFailsAlone(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	r.Declare("events", amqp.Table{"x-queue-type": "stream"})
+	tmpl := r.Start(work).Template()
+	var good []*template.Pending
+	var bad *template.Pending
+	for i := range 40 {
+		if good = append(good, tmpl.SendAsync(ctx, "", "work", i)); i == 20 {
+			bad = tmpl.SendAsync(ctx, "", "events", i, template.Header("price", amqp.Decimal{Scale: 2, Value: 199}))
+		}
+	}
+	assert.ErrorIs(t, bad.Wait(ctx), template.ErrRefused)
+	for _, p := range good {
+		assert.NoError(t, p.Wait(ctx))
+	}
+}
+
+// stuckWriter holds every write until it is released.
+type stuckWriter struct {
+	stuck, released chan struct{}
+	once            sync.Once
+}
+
+func (w *stuckWriter) Write(p []byte) (int, error) {
+	w.once.Do(func() { close(w.stuck) })
+	<-w.released
+	return len(p), nil
+}
+
+func TestAStuckLogHoldsUpNoReturn(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	w := &stuckWriter{stuck: make(chan struct{}), released: make(chan struct{})}
+	defer close(w.released)
+	log := slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelError}))
+	tmpl := r.Run(r.Build(r.Config(work), framework.Logger(log))).Template()
+	tmpl.SendAsync(ctx, "", "forgotten", 1)
+	testapp.Next(t, w.stuck)
+	for range 3 {
+		tmpl.SendAsync(ctx, "", "forgotten", 1)
+		require.ErrorIs(t, tmpl.Send(ctx, "", "nowhere", 1), template.ErrUnroutable)
+	}
+}
+
+func TestWithChannelReturnsByItsContext(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		publish, closing func(*scripted.Call)
+	}{
+		"no confirm":       {publish: scripted.Withhold},
+		"an alarm":         {publish: func(c *scripted.Call) { c.Conn.Block() }, closing: scripted.Withhold},
+		"no answer at all": {publish: scripted.Withhold, closing: scripted.Withhold},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := scripted.Start(t, scripted.Options{})
+			tmpl := testapp.At(t, server.URL()).Start("").Template()
+			ctx, cancel := context.WithCancel(t.Context())
+			server.On(scripted.ChannelClose, c.closing)
+			server.On(scripted.Publish, c.publish)
+			result := make(chan error, 1)
+			go func() {
+				result <- tmpl.WithChannel(ctx, func(ch *amqp.Channel) error {
+					assert.NoError(t, ch.Confirm(false))
+					confirm, err := ch.PublishWithDeferredConfirm("", "work", false, false, amqp.Publishing{})
+					if err == nil && !confirm.Wait() {
+						err = amqp.ErrClosed
+					}
+					return err
+				})
+			}()
+			server.Next(scripted.Publish)
+			cancel()
+			assert.ErrorIs(t, testapp.Next(t, result), context.Canceled)
+
+			server.On(scripted.ChannelClose, nil)
+			assert.NoError(t, tmpl.WithChannel(testapp.Context(t), func(ch *amqp.Channel) error { return ch.Qos(1, 0, false) }))
+		})
+	}
+}
+
+func TestARequestExpiresWhenItsCallerStopsWaiting(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	tmpl := r.Start(work + "template.reply-timeout: 300ms").Template()
+	_, err := template.Request[int](testapp.Context(t), tmpl, "", "work", "cancelled")
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	r.AwaitReady("work", 0)
+
+	server := scripted.Start(t, scripted.Options{})
+	server.On(scripted.Publish, (*scripted.Call).Return)
+	tmpl = testapp.At(t, server.URL()).Start("template.reply-timeout: 1h").Template()
+	for want, ask := range map[string]func(){
+		`^3600000$`:    func() { _, err = template.Request[int](t.Context(), tmpl, "", "work", 1) },
+		`^[3-6]\d{4}$`: func() { _, err = template.Request[int](testapp.Context(t), tmpl, "", "work", 1) },
+		`^7200000$`: func() {
+			_, err = template.Request[int](t.Context(), tmpl, "", "work", 1, template.Expiration(2*time.Hour))
+		},
+	} {
+		ask()
+		require.ErrorIs(t, err, template.ErrUnroutable)
+		assert.Regexp(t, want, server.Next(scripted.Publish).Message.Expiration)
+	}
+}
+
+func TestAUsersLimitOnChannelsIsWorkedWithin(t *testing.T) {
+	t.Parallel()
+	url, admin, ctx := brokertest.Vhost(t), brokertest.Admin(t), testapp.Context(t)
+	uri, err := amqp.ParseURI(url)
+	require.NoError(t, err)
+	uri.Username = "limited-" + uri.Vhost
+	require.NoError(t, admin.AddUser(ctx, uri.Username, uri.Password, uri.Vhost))
+	_, err = admin.Eval(ctx, fmt.Sprintf(`ok = rabbit_auth_backend_internal:set_user_limits(<<%q>>, #{<<"max-channels">> => 3}, <<"test">>)`, uri.Username))
+	require.NoError(t, err)
+
+	tmpl := testapp.At(t, uri.String()).Start("").Template()
+	var senders sync.WaitGroup
+	for _, exchange := range []string{"", "amq.direct", "amq.topic", "amq.fanout", "amq.headers", "amq.match"} {
+		senders.Go(func() {
+			for range 5 {
+				assert.NoError(t, tmpl.Send(ctx, exchange, "key", 1, template.Mandatory(false)))
+			}
+		})
+	}
+	senders.Wait()
+}
+
+func TestHealthTellsOfConfirmsThatStopped(t *testing.T) {
+	t.Parallel()
+	server := scripted.Start(t, scripted.Options{})
+	server.On(scripted.Publish, scripted.Withhold)
+	app := testapp.At(t, server.URL()).Start("template.send-timeout: 1s")
+	require.ErrorIs(t, app.Template().Send(t.Context(), "shop", "key", 1), context.DeadlineExceeded)
+	testapp.Until(t, func() bool { return app.Health().Connections[0].Stalls == 1 }, "the stall in health")
+	assert.Contains(t, app.Health().Connections[0].LastError, "channel was replaced")
+}
