@@ -12,7 +12,7 @@ import (
 // internals are for this module's other packages; see package friend.
 type internals struct{}
 
-type access = friend.Access[internals]
+type access = friend.Access[internals] //nolint:unused // Config embeds it.
 
 // namedListener is an entry of listener.named.
 type namedListener struct {
