@@ -58,6 +58,9 @@ func chartOf(s service) *chart {
 	for _, q := range s.Topology.Queues {
 		n := c.node(kindQueue, q.Name)
 		n.Type = cmp.Or(string(q.Type), n.Type)
+		if q.Partitions > 0 {
+			n.Type = counted(q.Partitions, "partition")
+		}
 		c.bind(n, q.Bindings)
 		exchange, deadLetters := q.Arguments["x-dead-letter-exchange"].(string)
 		key, _ := q.Arguments["x-dead-letter-routing-key"].(string)

@@ -26,10 +26,11 @@ func TestOnlyApplyDeclares(t *testing.T) {
 	}
 	assert.Equal(t, -1, c.Ready("work"))
 
-	assert.Equal(t, "Declared 1 exchange, 2 queues and 2 bindings.\n", c.ok("topology", "apply"))
-	assert.Equal(t, []string{"work", "audit"}, asJSON[applyReport](c, "topology", "apply").Queues)
-	assert.Equal(t, "Showing 0 of 0 messages parked from work.\n", c.ok("parked", "list", "work"))
-	assert.Equal(t, -1, c.Ready("work.dlq"))
+	assert.Equal(t, "Declared 1 exchange, 12 queues and 2 bindings.\n", c.ok("topology", "apply"))
+	assert.Subset(t, asJSON[applyReport](c, "topology", "apply").Queues, []string{"work", "audit", "audit.dlq", "audit.retry.10s"})
+	c.Declare("other", nil)
+	assert.Equal(t, "Showing 0 of 0 messages parked from other.\n", c.ok("parked", "list", "other"))
+	assert.Equal(t, -1, c.Ready("other.dlq"))
 }
 
 func TestApplyReportsAConflictAndDeclaresTheRest(t *testing.T) {
@@ -124,6 +125,8 @@ func TestWrongCommandLines(t *testing.T) {
 	for _, line := range []string{
 		"parked lst", "topology drew", "parked list", "parked list a b", "parked list a.dlq", "parked list a -n 0", "parked list a -n 10001",
 		"parked replay a -n 0", "parked replay a --reason=", "parked purge a", "queues " + strings.Repeat("q", 256),
+		"parked replay a --id=", "parked list a --from=", "parked replay a --from a", "parked replay --from a --to a",
+		"topology move a", "topology move a a", "topology export --retry-delay 5s", "topology check --listen a --management rabbit:15672",
 		"send -b x", "send -k a -H b", "send -k a --json-header b=c", "send -k a --expiration -1s",
 	} {
 		r := runIn(t, "", strings.Fields(line)...)

@@ -19,7 +19,7 @@ func newConfigCommand(g *globals) *cobra.Command {
 		Short: "Check the configuration and print the effective settings",
 		Long: `Check the configuration, and print each effective setting with where it came from.
 
-Nothing is connected to. Problems and notices go to standard error, and a
+Nothing is connected to. Problems, warnings and notices go to standard error, and a
 problem makes the exit status 1, so the command can gate a deploy.`,
 		Example: `  springhare config
   springhare config --file deploy/application.yml --profile prod
@@ -40,6 +40,9 @@ problem makes the exit status 1, so the command can gate a deploy.`,
 				err = writeJSON(cmd.OutOrStdout(), byKey(settings))
 			} else {
 				err = writeSettings(cmd.OutOrStdout(), cfg, settings)
+			}
+			for _, warning := range cfg.Warnings() {
+				cmd.PrintErrln("warning:", defuse(fmt.Sprint(warning), goEscape))
 			}
 			for _, notice := range cfg.Notices() {
 				cmd.PrintErrln("notice:", defuse(fmt.Sprint(notice), goEscape))

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/springhare/springhare/config"
-	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
@@ -23,7 +22,7 @@ import (
 // service is a service's configuration, as the tool uses it.
 type service struct {
 	*config.Config
-	// topology is what the service would declare if it were dynamic.
+	// topology is the configuration's. The tool's connections know nothing of it, and so declare nothing.
 	topology *topology.Registry
 }
 
@@ -36,15 +35,15 @@ func (g *globals) service() (service, error) {
 	// An operator is told what became of a message, whatever the service makes do with.
 	cfg.Template.Confirm, cfg.Template.Mandatory, cfg.Template.BatchSize = true, true, 1
 	cfg.Template.Compression, cfg.Template.MaxInFlight = config.CompressionNone, config.Default().Template.MaxInFlight
-	s := service{cfg, topology.NewRegistry(true)}
+	s := service{cfg, topology.NewRegistry(cfg.Dynamic)}
 	return s, s.topology.Add(cfg.Topology)
 }
 
 // broker is the connection of one command.
 type broker struct {
-	transport transport.Transport
-	session   *link.Session
-	template  *template.Template
+	deps.Shared
+	session  *link.Session
+	template *template.Template
 }
 
 // connect lends work a connection that declares nothing by itself.
@@ -53,20 +52,19 @@ func (s service) connect(ctx context.Context, work func(broker) error) error {
 	if err != nil {
 		return err
 	}
-	log, nothing := slog.New(slog.DiscardHandler), topology.NewRegistry(false)
-	b := broker{transport: transport.New(link.Options{Config: s.Config, TLS: tls, Log: log}, nothing)}
-	var disconnect func(context.Context) error
-	b.template, disconnect = friend.Of[template.Template]().New(deps.Shared{
-		Config: s.Config, Transport: b.transport, Topology: nothing,
-		Codec: codec.New(nil, s.MaxInboundMessageBodySize), Log: log,
-	}, nil)
+	shared, err := deps.Assemble(link.Options{Config: s.Config, TLS: tls, Log: slog.New(slog.DiscardHandler)}, nil, nil, transport.New)
+	if err != nil {
+		return err
+	}
+	tmpl, disconnect := friend.Of[template.Template]().New(shared, nil)
+	b := broker{Shared: shared, template: tmpl}
 	defer func() {
 		farewell, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 		defer cancel()
 		_ = disconnect(farewell) // work has had the outcome of every send that matters
 	}()
 
-	if b.session, err = s.dial(ctx, b.transport); err != nil {
+	if b.session, err = s.dial(ctx, b.Transport); err != nil {
 		return fmt.Errorf("%w at %s, virtual host %q: %w", wire.ErrDisconnected, strings.Join(s.Addresses, ", "), s.VirtualHost, err)
 	}
 	return work(b)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -18,6 +19,7 @@ const (
 	exitNotFound    = 4
 	exitRefused     = 5
 	exitDeclined    = 6
+	exitDiffers     = 7
 	exitInterrupted = 130
 )
 
@@ -25,10 +27,11 @@ const exitHelp = `Exit status:
     0  success
     1  a refused configuration, or any failure not listed here
     2  a wrong command line
-    3  the broker is away or refuses the login
-    4  a queue or exchange is missing, or no binding matches
+    3  the broker or a queue is away, or the login is refused
+    4  a queue, exchange or message is missing, or no binding matches
     5  the broker refused a message or an operation
     6  the question was not answered with yes
+    7  topology check found a problem
   130  interrupted`
 
 var errDeclined = errors.New("nothing was deleted")
@@ -62,9 +65,11 @@ func exitStatus(ctx context.Context, err error) int {
 		return exitInterrupted
 	case is(errDeclined):
 		return exitDeclined
-	case is(wire.ErrDisconnected, wire.ErrUnconfirmed, wire.ErrNotSent, context.DeadlineExceeded):
+	case is(errDiffers):
+		return exitDiffers
+	case is(topology.ErrUnavailable, wire.ErrDisconnected, wire.ErrUnconfirmed, wire.ErrNotSent, context.DeadlineExceeded):
 		return exitUnreachable
-	case is(wire.ErrNoQueue, wire.ErrNoExchange, wire.ErrUnroutable):
+	case is(wire.ErrNoQueue, wire.ErrNoExchange, wire.ErrUnroutable, errNoSuchMessage):
 		return exitNotFound
 	case is(wire.ErrNacked, wire.ErrRefused) || wire.Code(err) != 0:
 		return exitRefused

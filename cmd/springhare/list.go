@@ -28,12 +28,15 @@ const (
 // listing is the result of parked list.
 type listing struct {
 	Queue    string `json:"queue"`
+	From     string `json:"from"`
 	Parked   int    `json:"parked"`
 	Messages []row  `json:"messages"`
 }
 
 type row struct {
 	parked.Record
+	ID            string    `json:"id"`
+	FailedIn      string    `json:"failed_in,omitzero"`
 	MessageID     string    `json:"message_id,omitzero"`
 	CorrelationID string    `json:"correlation_id,omitzero"`
 	ContentType   string    `json:"content_type,omitzero"`
@@ -49,7 +52,7 @@ type row struct {
 func newListCommand(g *globals) *cobra.Command {
 	var w parked.Walk
 	cmd := &cobra.Command{
-		Use:   "list QUEUE",
+		Use:   "list [QUEUE]",
 		Short: "Show parked messages with reason, age and attempts",
 		Long: `Show the messages parked from QUEUE, oldest first, with reason, age and attempts.
 
@@ -57,20 +60,20 @@ Looking removes nothing and keeps the order. With --json each message also has
 its headers, among them any stack trace, and the first 4 KiB of its body.`,
 		Example: `  springhare parked list orders
   springhare parked list orders --reason timeout --limit 100
+  springhare parked list --from orders.dead
   springhare parked list orders --json | jq -r '.messages[0].headers["x-exception-stacktrace"]'`,
-		Args: cobra.MatchAll(oneQueue, func(*cobra.Command, []string) error {
+		Args: func(*cobra.Command, []string) error {
 			if w.Limit < 1 || w.Limit > maxRows {
 				return fmt.Errorf("--limit must be from 1 to %d", maxRows)
 			}
 			return nil
-		}),
-		RunE: action(func(cmd *cobra.Command, args []string) error {
+		},
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			s, err := g.service()
 			if err != nil {
 				return err
 			}
-			result := listing{Queue: args[0], Messages: []row{}}
-			w.Queue = args[0]
+			result := listing{Queue: w.Queue, From: w.Source(), Messages: []row{}}
 			w.Visit = func(d *amqp.Delivery, record parked.Record) {
 				r := rowOf(d, record, s.MaxInboundMessageBodySize)
 				if g.json {
@@ -78,17 +81,17 @@ its headers, among them any stack trace, and the first 4 KiB of its body.`,
 				}
 				result.Messages = append(result.Messages, r)
 			}
-			tally, err := s.walk(cmd, "Looking", w)
-			if err != nil && tally.Selected == 0 {
+			counts, err := s.walk(cmd, "Looking", w)
+			if err != nil && counts.Selected == 0 {
 				return err
 			}
-			if result.Parked = tally.Parked; g.json {
+			if result.Parked = counts.Parked; g.json {
 				return cmp.Or(err, writeJSON(cmd.OutOrStdout(), result))
 			}
-			return cmp.Or(err, result.write(cmd.OutOrStdout(), w.Limit))
+			return cmp.Or(err, result.write(cmd.OutOrStdout(), w))
 		}),
 	}
-	cmd.Flags().StringVar(&w.Reason, "reason", "", reasonUsage)
+	selectWith(cmd, &w)
 	cmd.Flags().IntVarP(&w.Limit, "limit", "n", defaultRows, "show at most this `many`")
 	return cmd
 }
@@ -99,7 +102,7 @@ func rowOf(d *amqp.Delivery, record parked.Record, inflateLimit int64) row {
 		body = plain // a body that does not inflate may be why the message is here
 	}
 	r := row{
-		Record: record, MessageID: d.MessageId, CorrelationID: d.CorrelationId, ContentType: d.ContentType,
+		Record: record, ID: parked.ID(d), FailedIn: parked.FailedIn(d), MessageID: d.MessageId, CorrelationID: d.CorrelationId, ContentType: d.ContentType,
 		Timestamp: d.Timestamp, Size: len(body), Truncated: len(body) > maxBody,
 	}
 	if utf8.Valid(body) {
@@ -137,10 +140,10 @@ func jsonValue(value any) any {
 	return value
 }
 
-func (l listing) write(w io.Writer, limit int) error {
-	table := newTable(w)
+func (l listing) write(to io.Writer, w parked.Walk) error {
+	table := newTable(to)
 	if len(l.Messages) > 0 {
-		fmt.Fprintln(table, "AGE\tATTEMPTS\tBY\tKEY\tREASON\tBODY")
+		fmt.Fprintln(table, "AGE\tATTEMPTS\tBY\tKEY\tREASON\tBODY\tID")
 		for _, r := range l.Messages {
 			attempts, body := "-", cell(r.Body, 32)
 			if r.Attempts > 0 {
@@ -149,12 +152,13 @@ func (l listing) write(w io.Writer, limit int) error {
 			if r.Binary != nil {
 				body = "(" + counted(r.Size, "byte") + ")"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", r.age(), attempts, cmp.Or(r.By, "-"), cell(r.Key, 24), cell(cmp.Or(r.Reason, "-"), 60), body)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
+				r.age(), attempts, cmp.Or(r.By, "-"), cell(r.Key, 24), cell(cmp.Or(r.Reason, "-"), 60), body, printable(r.ID))
 		}
 		fmt.Fprintln(table)
 	}
-	fmt.Fprintf(table, "Showing %d of %s parked from %s.", len(l.Messages), counted(l.Parked, "message"), printable(l.Queue))
-	if len(l.Messages) == limit && l.Parked > limit {
+	fmt.Fprintf(table, "Showing %d of %s parked %s.", len(l.Messages), counted(l.Parked, "message"), whence(w))
+	if len(l.Messages) == w.Limit && l.Parked > w.Limit {
 		fmt.Fprint(table, " Raise --limit for more.")
 	}
 	fmt.Fprintln(table)

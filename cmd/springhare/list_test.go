@@ -69,7 +69,7 @@ func TestListReadsEachWayOfParking(t *testing.T) {
 	}, records)
 
 	table := c.ok("parked", "list", "work", "-n", "2")
-	assert.Regexp(t, `\ds +1 +springhare +order.springhare +out of stock +first\n<3h +- +spring `, table)
+	assert.Regexp(t, `\ds +1 +springhare +order.springhare +out of stock +first +\S+\n<3h +- +spring `, table)
 	assert.Contains(t, table, "Showing 2 of 3 messages parked from work. Raise --limit")
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
 
+	"github.com/springhare/springhare/cmd/springhare/internal/parked"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
@@ -17,9 +19,10 @@ import (
 
 // The states of a queue.
 const (
-	stateOK        = "ok"
-	stateMissing   = "missing"
-	stateExclusive = "exclusive" // to another connection, which alone may ask about it
+	stateOK          = "ok"
+	stateMissing     = "missing"
+	stateUnavailable = "unavailable"
+	stateExclusive   = "exclusive" // to another connection, which alone may ask about it
 )
 
 // queueState is one row of queues.
@@ -29,16 +32,31 @@ type queueState struct {
 	Ready     int    `json:"ready"`
 	Consumers int    `json:"consumers"`
 	Parked    int    `json:"parked"`
+	// Partitions are those of a partitioned queue, whose Ready is their sum. Each replica counts as one consumer.
+	Partitions []partitionState `json:"partitions,omitzero"`
+}
+
+type partitionState struct {
+	Name      string `json:"name"`
+	Ready     int    `json:"ready"`
+	Consumers int    `json:"consumers"`
+	// Owner is the tag of the active consumer, which only the management API tells.
+	Owner string `json:"owner,omitzero"`
 }
 
 func newQueuesCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	var address string
+	cmd := &cobra.Command{
 		Use:   "queues [QUEUE...]",
 		Short: "Show depth, consumers and parked count of queues",
 		Long: `Show depth, consumers and parked count of the topology's queues, or of those named.
 
 READY leaves out the messages that consumers hold. A missing queue makes the
-exit status 4, unless it is one that comes and goes with the service.`,
+exit status 4, unless it is one that comes and goes with the service.
+
+A partitioned queue has a row for each partition, and with --management its owner.
+The row springhare.delay.EXCHANGE has the delayed sends that are due, and those
+that were parked because that exchange could not deliver them.`,
 		Example: `  springhare queues
   springhare queues orders invoices
   springhare queues --json | jq -r '.[] | select(.parked > 0).name'`,
@@ -48,19 +66,7 @@ exit status 4, unless it is one that comes and goes with the service.`,
 			if err != nil {
 				return err
 			}
-			if len(names) == 0 {
-				names = s.queueNames()
-			}
-			if len(names) == 0 {
-				return errors.New("the configuration has no topology.queues; name the queues, or point --dir or --file at the service")
-			}
-			states := make([]queueState, len(names))
-			err = s.connect(cmd.Context(), func(b broker) (err error) {
-				for i := 0; i < len(names) && err == nil; i++ {
-					states[i], err = inspect(cmd.Context(), b.session, names[i])
-				}
-				return err
-			})
+			states, err := s.queueStates(cmd.Context(), names, address)
 			if err != nil {
 				return err
 			}
@@ -73,10 +79,66 @@ exit status 4, unless it is one that comes and goes with the service.`,
 				if q.State == stateMissing && !s.topology.Traits(q.Name).Temporary {
 					err = errors.Join(err, fmt.Errorf("queue %q: %w", q.Name, wire.ErrNoQueue))
 				}
+				if q.State == stateUnavailable {
+					err = errors.Join(err, fmt.Errorf("queue %q or its parking queue: %w", q.Name, topology.ErrUnavailable))
+				}
 			}
 			return err
 		}),
 	}
+	managementFlag(cmd, &address, "for the owners of partitions")
+	return cmd
+}
+
+// queueStates inspects the named queues, or else the topology's and its exchanges' delayed sends.
+func (s service) queueStates(ctx context.Context, names []string, address string) (states []queueState, err error) {
+	var delayed []string
+	if len(names) == 0 {
+		names, delayed = s.queueNames(), s.exchangeNames()
+	}
+	if len(names) == 0 && len(delayed) == 1 {
+		return nil, errors.New("the configuration has no topology.queues; name the queues, or point --dir or --file at the service")
+	}
+	var owners map[string]string
+	client, err := s.management(address)
+	if client != nil {
+		owners, err = client.ActiveConsumers(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	states = []queueState{}
+	err = s.connect(ctx, func(b broker) error {
+		for _, exchange := range delayed {
+			if name := wire.DelayName(exchange); topology.QueueExists(ctx, b.session, wire.ParkingQueue(name)) == nil {
+				names = append(names, name)
+			}
+		}
+		for _, name := range names {
+			state, err := inspect(ctx, b.session, name)
+			if err != nil {
+				return err
+			}
+			for i, partition := range state.Partitions {
+				state.Partitions[i].Owner = owners[partition.Name]
+			}
+			states = append(states, state)
+		}
+		return nil
+	})
+	return states, err
+}
+
+// exchangeNames returns the default exchange, and those that the configuration mentions.
+func (s service) exchangeNames() []string {
+	names := []string{"", s.Template.Exchange}
+	for _, e := range s.Topology.Exchanges {
+		names = append(names, e.Name)
+	}
+	for _, b := range topology.PlanOf(s.Topology).Bindings() {
+		names = append(names, b.Exchange)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // queueNames returns the topology's queues, less those that park for another of them.
@@ -92,32 +154,82 @@ func (s service) queueNames() []string {
 }
 
 func inspect(ctx context.Context, session *link.Session, name string) (queueState, error) {
-	q, err := topology.Inspect(ctx, session, name)
-	state := queueState{Name: name, State: stateOK, Ready: q.Messages, Consumers: q.Consumers}
-	switch {
-	case errors.Is(err, wire.ErrNoQueue):
-		state.State = stateMissing
-	case wire.Code(err) == amqp.ResourceLocked:
-		state.State = stateExclusive
-	case err != nil:
+	state, err := inspectOwn(ctx, session, name)
+	if state.Name, state.State = name, stateOK; errors.Is(err, wire.ErrNoQueue) {
+		state.State, err = stateMissing, nil
+	} else if wire.Code(err) == amqp.ResourceLocked {
+		state.State, err = stateExclusive, nil
+	}
+	if err == nil {
+		var parking queueState
+		parking, err = sum(ctx, session, []string{wire.ParkingQueue(name)})
+		state.Parked = parking.Ready
+	}
+	if errors.Is(err, topology.ErrUnavailable) {
+		state.State, err = stateUnavailable, nil
+	}
+	if err != nil {
 		return state, fmt.Errorf("queue %q: %w", name, err)
 	}
-	parking, err := topology.Inspect(ctx, session, wire.ParkingQueue(name))
-	if err != nil && !errors.Is(err, wire.ErrNoQueue) {
-		return state, fmt.Errorf("queue %q: %w", wire.ParkingQueue(name), err)
-	}
-	state.Parked = parking.Messages
 	return state, nil
 }
 
+// inspectOwn returns the state of a queue without its parking queue.
+func inspectOwn(ctx context.Context, session *link.Session, name string) (queueState, error) {
+	if exchange, delayed := parked.DelayedTo(name); delayed {
+		var ready []string
+		for _, route := range topology.ReadyRoutes(exchange) {
+			ready = append(ready, route.ReadyQueue())
+		}
+		return sum(ctx, session, ready)
+	}
+	q, err := topology.Inspect(ctx, session, name)
+	if err != nil {
+		return queueState{}, err
+	}
+	state := queueState{Ready: q.Messages, Consumers: q.Consumers}
+	count, err := topology.PartitionCount(ctx, session, name)
+	for _, partition := range wire.PartitionQueues(name, count) {
+		if q, err = topology.Inspect(ctx, session, partition); err != nil {
+			break
+		}
+		state.Ready, state.Consumers = state.Ready+q.Messages, max(state.Consumers, q.Consumers)
+		state.Partitions = append(state.Partitions, partitionState{Name: partition, Ready: q.Messages, Consumers: q.Consumers})
+	}
+	return state, err
+}
+
+// sum adds up queues that need not exist.
+func sum(ctx context.Context, session *link.Session, names []string) (total queueState, err error) {
+	for _, name := range names {
+		q, err := topology.Inspect(ctx, session, name)
+		// From RabbitMQ 4.3 the broker does not say whether a queue exists on which the user has no permission.
+		if err != nil && !errors.Is(err, wire.ErrNoQueue) && (wire.Code(err) != amqp.AccessRefused || topology.IsParking(name)) {
+			return total, err
+		}
+		total.Ready, total.Consumers = total.Ready+q.Messages, total.Consumers+q.Consumers
+	}
+	return total, nil
+}
+
 func writeQueues(w io.Writer, states []queueState) error {
-	table := newTable(w)
-	fmt.Fprintln(table, "QUEUE\tREADY\tCONSUMERS\tPARKED")
+	table, heading := newTable(w), "QUEUE\tREADY\tCONSUMERS\tPARKED"
+	ownerCell := ""
+	if slices.ContainsFunc(states, func(q queueState) bool { return q.Partitions != nil }) {
+		heading, ownerCell = heading+"\tOWNER", "\t"
+	}
+	fmt.Fprintln(table, heading)
 	for _, q := range states {
-		if q.State == stateOK {
-			fmt.Fprintf(table, "%s\t%d\t%d\t%d\n", printable(q.Name), q.Ready, q.Consumers, q.Parked)
-		} else {
-			fmt.Fprintf(table, "%s\t%s\t-\t%d\n", printable(q.Name), q.State, q.Parked)
+		switch q.State {
+		case stateOK:
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d%s\n", printable(q.Name), q.Ready, q.Consumers, q.Parked, ownerCell)
+		case stateUnavailable:
+			fmt.Fprintf(table, "%s\t%s\t-\t-%s\n", printable(q.Name), q.State, ownerCell)
+		default:
+			fmt.Fprintf(table, "%s\t%s\t-\t%d%s\n", printable(q.Name), q.State, q.Parked, ownerCell)
+		}
+		for _, p := range q.Partitions {
+			fmt.Fprintf(table, "  %s\t%d\t%d\t\t%s\n", printable(p.Name), p.Ready, p.Consumers, printable(cmp.Or(p.Owner, "-")))
 		}
 	}
 	return table.Flush()

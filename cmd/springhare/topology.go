@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/topology"
 )
 
 // applyReport is the result of topology apply.
@@ -22,43 +23,41 @@ type applyReport struct {
 func newTopologyCommand(g *globals) *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "topology",
-		Short: "Declare the topology, or draw it",
-		Example: `  springhare topology apply
+		Short: "Export, declare, check or draw the topology",
+		Example: `  springhare topology export > definitions.json
+  springhare topology apply
+  springhare topology check
   springhare topology draw > topology.mmd`,
-	}, newApplyCommand(g), newDrawCommand(g))
+	}, newExportCommand(g), newApplyCommand(g), newCheckCommand(g), newMoveCommand(g), newDrawCommand(g))
 }
 
-// serviceWithTopology refuses an empty topology, which points to the wrong directory.
-func (g *globals) serviceWithTopology() (service, error) {
-	s, err := g.service()
-	if err == nil && len(s.Topology.Exchanges)+len(s.Topology.Queues) == 0 {
-		err = errors.New("the configuration has no topology; point --dir or --file at the service")
-	}
-	return s, err
-}
+var errNoTopology = errors.New("the configuration has no topology; point --dir or --file at the service")
 
 func newApplyCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	var use usage
+	cmd := &cobra.Command{
 		Use:   "apply",
-		Short: "Declare the exchanges, queues and bindings of the configuration",
-		Long: `Declare the exchanges, queues and bindings of the configuration, as the service
-does when it starts, and also where dynamic is false.
+		Short: "Declare all that the service needs",
+		Long: `Declare the exchanges, queues and bindings of the configuration, and the service's
+parking, retry and delay queues: all that export writes, but for the permissions.
 
 It deletes nothing and may be repeated. If something exists with other settings,
-the rest is declared and the exit status is 5. Exclusive queues are skipped.`,
+the rest is declared and the exit status is 5. Exclusive queues are skipped.
+
+` + usageHelp,
 		Example: `  springhare topology apply
+  springhare topology apply --listen invoices --delayed shop
   springhare topology apply --dir deploy --profile prod --json`,
 		Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			s, err := g.serviceWithTopology()
+			s, needs, err := use.load(cmd, g)
+			if err == nil {
+				err = s.connect(cmd.Context(), func(b broker) error { return needs.declare(cmd.Context(), b.session) })
+			}
 			if err != nil {
 				return err
 			}
-			err = s.connect(cmd.Context(), func(b broker) error { return s.topology.Shared().Declare(cmd.Context(), b.session) })
-			if err != nil {
-				return err
-			}
-			r := applied(s.Topology)
+			r := applied(s.Topology, needs.all().Plan.Contents())
 			if g.json {
 				return writeJSON(cmd.OutOrStdout(), r)
 			}
@@ -70,18 +69,21 @@ the rest is declared and the exit status is 5. Exclusive queues are skipped.`,
 			return err
 		}),
 	}
+	use.addFlags(cmd)
+	return cmd
 }
 
-func applied(t config.Topology) applyReport {
-	r := applyReport{Exchanges: []string{}, Queues: []string{}, Skipped: []string{}}
-	for _, e := range t.Exchanges {
-		r.Exchanges, r.Bindings = append(r.Exchanges, e.Name), r.Bindings+len(e.Bindings)
+func applied(t config.Topology, declared topology.Contents) applyReport {
+	r := applyReport{Exchanges: []string{}, Queues: []string{}, Bindings: len(declared.Bindings), Skipped: []string{}}
+	for _, e := range declared.Exchanges {
+		r.Exchanges = append(r.Exchanges, e.Name)
+	}
+	for _, q := range declared.Queues {
+		r.Queues = append(r.Queues, q.Name)
 	}
 	for _, q := range t.Queues {
 		if q.Exclusive {
 			r.Skipped = append(r.Skipped, q.Name)
-		} else {
-			r.Queues, r.Bindings = append(r.Queues, q.Name), r.Bindings+len(q.Bindings)
 		}
 	}
 	return r
@@ -99,9 +101,12 @@ messages go. With --json it prints the nodes and edges as well.`,
   springhare topology draw --json | jq '.edges'`,
 		Args: cobra.NoArgs,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			s, err := g.serviceWithTopology()
+			s, err := g.service()
 			if err != nil {
 				return err
+			}
+			if len(s.Topology.Exchanges)+len(s.Topology.Queues) == 0 {
+				return errNoTopology
 			}
 			c := chartOf(s)
 			if g.json {

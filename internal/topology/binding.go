@@ -36,7 +36,10 @@ func (r *Registry) Resolve(b Binding) Binding {
 
 // Identity is equal for bindings that the broker takes for the same one.
 func (b Binding) Identity() string {
-	return fmt.Sprintf("%q %q %q %t %v", b.Exchange, b.Key, b.Destination, b.ToExchange, b.Arguments)
+	if len(b.Arguments) == 0 {
+		b.Arguments = nil
+	}
+	return fmt.Sprintf("%q %q %q %t %#v", b.Exchange, b.Key, b.Destination, b.ToExchange, b.Arguments)
 }
 
 func (b Binding) same(other Binding) bool { return b.Identity() == other.Identity() }

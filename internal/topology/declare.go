@@ -48,7 +48,7 @@ func (p Plan) Declare(ctx context.Context, s *link.Session) error {
 	for _, parking := range []bool{true, false} {
 		for _, q := range p.queues {
 			if IsParking(q.Name) == parking {
-				declare(q.Name, func() error { return queueExists(ctx, s, q.Name) }, func() error { return p.declareQueue(ctx, s, q) })
+				declare(q.Name, func() error { return QueueExists(ctx, s, q.Name) }, func() error { return p.declareQueue(ctx, s, q) })
 				absent[wire.PartitionExchange(q.Name)] = absent[q.Name]
 			}
 		}
@@ -69,14 +69,18 @@ func (p Plan) declareExchange(ctx context.Context, s *link.Session, e config.Exc
 	// Before RabbitMQ 4, an unknown type can close the connection.
 	dangerous := strings.HasPrefix(e.Type, "x-") && !s.AtLeast(4, 0)
 	err := p.run(ctx, s, "exchange "+e.Name, dangerous, func(ctx context.Context, s *link.Session) error {
-		return call(ctx, s, e.Arguments, func(ch *amqp.Channel, args amqp.Table) error {
-			return ch.ExchangeDeclare(e.Name, cmp.Or(e.Type, amqp.ExchangeDirect), !e.Transient, e.AutoDelete, e.Internal, false, args)
-		})
+		return declareExchange(ctx, s, e)
 	})
 	if forbidden(err) && InspectExchange(ctx, s, e.Name) == nil {
 		return nil
 	}
 	return describe(err, "declare exchange %q", e.Name)
+}
+
+func declareExchange(ctx context.Context, s *link.Session, e config.Exchange) error {
+	return call(ctx, s, e.Arguments, func(ch *amqp.Channel, args amqp.Table) error {
+		return ch.ExchangeDeclare(e.Name, cmp.Or(e.Type, amqp.ExchangeDirect), !e.Transient, e.AutoDelete, e.Internal, false, args)
+	})
 }
 
 func (p Plan) declareQueue(ctx context.Context, s *link.Session, q config.Queue) error {
@@ -99,7 +103,7 @@ func (p Plan) declareQueue(ctx context.Context, s *link.Session, q config.Queue)
 			err = fmt.Errorf("from RabbitMQ 4.3 a queue must be durable or exclusive: %w", err)
 		}
 	}
-	if forbidden(err) && queueExists(ctx, s, q.Name) == nil {
+	if forbidden(err) && QueueExists(ctx, s, q.Name) == nil {
 		err = nil
 	}
 	if err == nil && p.registry != nil {

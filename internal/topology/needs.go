@@ -104,7 +104,7 @@ func partitionNeeds(queue string, count int) Needs {
 	members := wire.MembersExchange(queue)
 	return Needs{
 		Read:    append(wire.PartitionQueues(queue, count), members, wire.UnkeyedExchange(queue, count)),
-		Write:   []string{members, wire.PartitionExchange(queue)},
+		Write:   []string{members},
 		Private: []string{wire.MemberQueuePrefix(queue)},
 	}
 }

@@ -84,7 +84,7 @@ func entranceQueue(name string) config.Queue {
 
 // declarePartitioned declares the entrance last, so that it never passes a message to an exchange with no bindings.
 func (p Plan) declarePartitioned(ctx context.Context, s *link.Session, q config.Queue) error {
-	if queueExists(ctx, s, q.Name) == nil && isAbsent(InspectExchange(ctx, s, wire.PartitionExchange(q.Name))) {
+	if QueueExists(ctx, s, q.Name) == nil && isAbsent(InspectExchange(ctx, s, wire.PartitionExchange(q.Name))) {
 		return countError(0, q.Partitions)
 	}
 	parts := partitionPlan(q)

@@ -41,6 +41,9 @@ func (p *Plan) addExchange(e config.Exchange) {
 // Empty reports whether there is nothing to declare.
 func (p Plan) Empty() bool { return len(p.exchanges)+len(p.queues)+len(p.bindings) == 0 }
 
+// Bindings returns the bindings that were described, without those that come with a queue.
+func (p Plan) Bindings() []Binding { return p.bindings }
+
 // Reusing returns a plan that takes what exists under its names as it is, and
 // needs no permission to configure if all of it does.
 func (p Plan) Reusing() Plan {

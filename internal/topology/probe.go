@@ -44,8 +44,8 @@ func InspectExchange(ctx context.Context, s *link.Session, name string) error {
 	}))
 }
 
-// queueExists returns nil if a queue exists.
-func queueExists(ctx context.Context, s *link.Session, name string) error {
+// QueueExists returns nil if a queue exists.
+func QueueExists(ctx context.Context, s *link.Session, name string) error {
 	_, err := Inspect(ctx, s, name)
 	if forbidden(err) { // RabbitMQ 4.3.0 lets only those ask who may configure it
 		_, err = TypeOf(ctx, s, name)
@@ -88,8 +88,8 @@ func mayRead(ctx context.Context, s *link.Session, name string) (bool, error) {
 	return permitted(err)
 }
 
-// mayConfigure reports whether the user may declare a queue. It tries with a negative time to live.
-func mayConfigure(ctx context.Context, s *link.Session, name string) (bool, error) {
+// MayConfigure reports whether the user may declare a queue. It tries with a negative time to live.
+func MayConfigure(ctx context.Context, s *link.Session, name string) (bool, error) {
 	return permitted(s.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, false, amqp.Table{argMessageTTL: int32(-1)})
 		return err

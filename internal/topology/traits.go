@@ -70,3 +70,9 @@ func (r *Registry) Traits(name string) Traits {
 	t.OwnLimit = given[argDeliveryLimit] != nil && (t.Declared || t.OwnDeadLetters)
 	return t
 }
+
+// Lists reports whether the topology describes a queue, or the one that it is a partition of.
+func (r *Registry) Lists(queue string) bool {
+	_, ok := r.listed(queue)
+	return ok
+}

@@ -53,7 +53,7 @@ func (u *Unmet) permission(kind, name string) {
 // listenedQueue notes that the listener's own queue is missing.
 func (u *Unmet) listenedQueue(r *Registry) {
 	by := byOwner
-	if _, listed := r.listed(u.Queue); listed {
+	if r.Lists(u.Queue) {
 		by = byApply
 	}
 	u.add(lack{fmt.Sprintf("the queue %q does not exist", u.Queue), wire.ErrNoQueue}, by)

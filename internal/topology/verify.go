@@ -132,7 +132,7 @@ func (r *Registry) FindDeadLetters(ctx context.Context, s *link.Session, queue s
 	}
 	what, err := fmt.Sprintf("exchange %q", exchange), InspectExchange(ctx, s, exchange)
 	if key, _ := q.Arguments[argDeadLetterKey].(string); exchange == "" && key != "" {
-		what, err = fmt.Sprintf("queue %q", key), queueExists(ctx, s, key)
+		what, err = fmt.Sprintf("queue %q", key), QueueExists(ctx, s, key)
 	}
 	if err != nil && !wire.Refusal(err) {
 		return err
@@ -180,7 +180,7 @@ func (v *verification) retries(ctx context.Context) error {
 
 // exists notes a queue that is missing, unless it will do that it can be declared later.
 func (v *verification) exists(ctx context.Context, queue string, orLater bool) error {
-	err := queueExists(ctx, v.session, queue)
+	err := QueueExists(ctx, v.session, queue)
 	switch {
 	case forbidden(err):
 		v.unmet.permission("read", queue)
@@ -191,7 +191,7 @@ func (v *verification) exists(ctx context.Context, queue string, orLater bool) e
 		return err
 	}
 	if orLater {
-		if allowed, err := mayConfigure(ctx, v.session, queue); allowed || err != nil {
+		if allowed, err := MayConfigure(ctx, v.session, queue); allowed || err != nil {
 			return err
 		}
 	}
@@ -204,7 +204,7 @@ func (v *verification) permissions(ctx context.Context, needs Needs) error {
 		name  string
 		on    []string
 		probe func(context.Context, *link.Session, string) (bool, error)
-	}{{"configure", needs.Configure, mayConfigure}, {"write", needs.Write, MayWrite}, {"read", needs.Read, mayRead}} {
+	}{{"configure", needs.Configure, MayConfigure}, {"write", needs.Write, MayWrite}, {"read", needs.Read, mayRead}} {
 		for _, name := range kind.on {
 			allowed, err := kind.probe(ctx, v.session, name)
 			if err != nil {

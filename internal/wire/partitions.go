@@ -1,6 +1,10 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+)
 
 // PartitionQueue returns the queue that is partition i of the count that queue has.
 func PartitionQueue(queue string, i, count int) string {
@@ -13,6 +17,19 @@ func PartitionQueues(queue string, count int) (names []string) {
 		names = append(names, PartitionQueue(queue, i, count))
 	}
 	return names
+}
+
+var partitionSuffix = regexp.MustCompile(`\.(\d\d?)-of-(\d\d?)$`)
+
+// IsPartition reports whether name is that of a partition of queue.
+func IsPartition(name, queue string) bool {
+	match := partitionSuffix.FindStringSubmatch(name)
+	if match == nil {
+		return false
+	}
+	i, _ := strconv.Atoi(match[1])
+	count, _ := strconv.Atoi(match[2])
+	return name == PartitionQueue(queue, i, count)
 }
 
 // PartitionExchange returns the exchange that shares messages among the partitions of queue.

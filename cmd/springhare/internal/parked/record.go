@@ -3,6 +3,8 @@ package parked
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"strings"
 	"time"
@@ -33,13 +35,28 @@ type Record struct {
 	Key      string `json:"routing_key"`
 }
 
-// recordOf reads a delivery from the parking queue of queue.
+// ID returns what picks a message: its message id, or else a digest of its body.
+func ID(d *amqp.Delivery) string {
+	if d.MessageId != "" {
+		return d.MessageId
+	}
+	digest := sha256.Sum256(d.Body)
+	return fmt.Sprintf("sha256:%x", digest[:8])
+}
+
+// FailedIn returns the queue that dead-lettered a message last, or "" if none did.
+func FailedIn(d *amqp.Delivery) string { return text(deathIn(d.Headers, "")["queue"]) }
+
+// recordOf reads a delivery that failed in queue.
 func recordOf(d *amqp.Delivery, queue string) Record {
 	_, recovered := d.Headers[wire.HeaderStackTrace]
 	if _, explained := d.Headers[wire.HeaderException]; recovered || explained {
 		return recoveredRecord(d.Headers, queue)
 	}
 	r := Record{Key: queue}
+	if d.Exchange != "" { // it was routed here like any message
+		r = Record{Exchange: d.Exchange, Key: d.RoutingKey}
+	}
 	origin := wire.OriginOf(d)
 	if death := deathIn(d.Headers, queue); death != nil {
 		r = deathRecord(death, origin.Attempts)
@@ -67,12 +84,12 @@ func recoveredRecord(headers amqp.Table, queue string) Record {
 	return r
 }
 
-// deathIn returns the latest x-death entry for queue, or else the latest of all.
+// deathIn returns the latest x-death entry for queue or a partition of it, or else the latest of all.
 func deathIn(headers amqp.Table, queue string) (latest amqp.Table) {
 	deaths, _ := headers["x-death"].([]any)
 	for _, entry := range deaths {
 		death, _ := entry.(amqp.Table)
-		if text(death["queue"]) == queue {
+		if isPartOf(text(death["queue"]), queue) {
 			return death
 		}
 		if latest == nil {
@@ -81,6 +98,8 @@ func deathIn(headers amqp.Table, queue string) (latest amqp.Table) {
 	}
 	return latest
 }
+
+func isPartOf(name, queue string) bool { return name == queue || wire.IsPartition(name, queue) }
 
 func deathRecord(death amqp.Table, earlierAttempts int) Record {
 	r := Record{By: ByBroker, At: moment(death["time"]), Reason: text(death["reason"]), Exchange: text(death["exchange"])}
@@ -116,6 +135,13 @@ func replayed(d *amqp.Delivery, r Record) amqp.Publishing {
 	} {
 		delete(m.Headers, name)
 	}
+	return m
+}
+
+// resent copies a delayed send that could not be delivered, as it would have reached its exchange.
+func resent(d *amqp.Delivery, r Record) amqp.Publishing {
+	m := replayed(d, r)
+	maps.DeleteFunc(m.Headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
 	return m
 }
 
