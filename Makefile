@@ -24,7 +24,7 @@ demo: ## Show round robin, fair dispatch and throttling
 
 faults: ## Run the long fault suite
 	$(LAB_TEST) -tags faults -timeout 60m ./...
-	$(WITH_BROKER) $(GO_TEST) -tags faults ./internal/broker
+	$(WITH_BROKER) $(GO_TEST) -tags faults ./internal/broker ./cmd/springhare
 
 soak: ## Run under random faults for 15 minutes
 	SPRINGHARE_SOAK=15m $(LAB_TEST) -tags faults -timeout 60m -v -run Soak ./faults

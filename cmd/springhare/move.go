@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/topology"
-	"github.com/springhare/springhare/internal/wire"
 )
 
 // moveReport is the result of topology move.
@@ -96,15 +95,12 @@ func (s service) move(ctx context.Context, session *link.Session, needs serviceN
 	if r.Left, err = inspect(ctx, session, from); err != nil {
 		return r, err
 	}
-	delays := slices.Clone(wire.PauseTiers[:])
+	var delays []time.Duration
 	for _, l := range needs.listeners {
 		delays = append(delays, l.Settings.Retry.Delays...)
 	}
-	var retries []string
-	for _, delay := range slices.Compact(slices.Sorted(slices.Values(delays))) {
-		retries = append(retries, wire.RetryQueue(from, delay), wire.HighRetryQueue(from, delay))
-	}
-	waiting, err := sum(ctx, session, retries)
+	retries := topology.Holding{Retries: map[string][]time.Duration{from: delays}, Bounded: []string{from}, HighPriorities: true}
+	waiting, err := sum(ctx, session, retries.Needs().Read)
 	r.Left.Ready += waiting.Ready
 	return r, err
 }

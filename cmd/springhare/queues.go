@@ -94,9 +94,12 @@ that were parked because that exchange could not deliver them.`,
 func (s service) queueStates(ctx context.Context, names []string, address string) (states []queueState, err error) {
 	var delayed []string
 	if len(names) == 0 {
-		names, delayed = s.queueNames(), s.exchangeNames()
+		names, delayed = s.queueNames(), s.topology.DelayTargets()
+		if !slices.Contains(delayed, s.Template.Exchange) {
+			delayed = append(delayed, s.Template.Exchange)
+		}
 	}
-	if len(names) == 0 && len(delayed) == 1 {
+	if len(names)+len(s.Topology.Exchanges) == 0 {
 		return nil, errors.New("the configuration has no topology.queues; name the queues, or point --dir or --file at the service")
 	}
 	var owners map[string]string
@@ -127,18 +130,6 @@ func (s service) queueStates(ctx context.Context, names []string, address string
 		return nil
 	})
 	return states, err
-}
-
-// exchangeNames returns the default exchange, and those that the configuration mentions.
-func (s service) exchangeNames() []string {
-	names := []string{"", s.Template.Exchange}
-	for _, e := range s.Topology.Exchanges {
-		names = append(names, e.Name)
-	}
-	for _, b := range topology.PlanOf(s.Topology).Bindings() {
-		names = append(names, b.Exchange)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
 // queueNames returns the topology's queues, less those that park for another of them.

@@ -88,7 +88,9 @@ func (r *Registry) ListenerNeeds(l Listening, highPriorities bool) Needs {
 	crashes := config.Queue{Name: wire.CrashQueue(l.Queue), Type: config.Classic}
 	n = n.With(Needs{Plan: Plan{queues: []config.Queue{crashes}}, Write: []string{DefaultExchange}, Read: []string{crashes.Name}})
 	if partitions == nil && !l.Ordered {
-		n = n.With(NeedsOf(Holding{Retries: map[string][]time.Duration{l.Queue: r.retryDelays(l)}, HighPriorities: highPriorities}))
+		n = n.With(NeedsOf(Holding{
+			Retries: map[string][]time.Duration{l.Queue: r.retryDelays(l)}, Bounded: r.Bounded(), HighPriorities: highPriorities,
+		}))
 	}
 	// Also a listener that rejects parks a part of a producer batch, which it cannot reject alone.
 	return n.With(Needs{Plan: parkingPlan(l.Queue, traits.Quorum), Read: []string{wire.ParkingQueue(l.Queue)}})

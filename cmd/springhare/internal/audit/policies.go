@@ -53,6 +53,8 @@ func (g governed) harms() (problems, warnings []string) {
 	}
 	limited := g.imposed("max-length") != nil || g.imposed("max-length-bytes") != nil
 	switch {
+	case limited && g.dropsWhenFull() && !parking:
+		problems = append(problems, "a length limit ends the oldest messages' wait early")
 	case limited && g.dropsWhenFull():
 		problems = append(problems, "a length limit drops the oldest messages")
 	case limited:
@@ -160,6 +162,9 @@ func (a *Audit) listenedQueue(l topology.Listening) error {
 	g := governed{q, policy}
 	if retry := g.imposed("delayed-retry-type"); retry != nil && retry != "disabled" && (partitioned || g.argument("single-active-consumer") == true) {
 		a.problem("the policy %q: delayed-retry-type lets messages overtake each other in %q", policy.Name, l.Queue)
+	}
+	if (g.imposed("max-length") != nil || g.imposed("max-length-bytes") != nil) && !g.dropsWhenFull() && !a.Registry.IsBounded(l.Queue) {
+		a.warn("the policy %q bounds %q, so a retry that finds it full is minutes late; give the limit in the topology too", policy.Name, l.Queue)
 	}
 	const key = "dead-letter-exchange"
 	rejects := l.Settings.Recoverer == config.RecovererReject || a.Registry.Traits(l.Queue).OwnDeadLetters

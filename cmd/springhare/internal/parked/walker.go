@@ -91,7 +91,7 @@ func (w *walker) run(ctx, interrupt context.Context) error {
 func (w *walker) take(ctx context.Context, n int) (b batch, err error) {
 	b.channel, b.deliveries, err = w.reader.take(ctx, n)
 	for i := range b.deliveries {
-		w.largest = max(w.largest, len(b.deliveries[i].Body))
+		w.largest = max(w.largest, int(wire.BodySize(b.deliveries[i].Body)))
 		if !w.ownCopy(&b.deliveries[i]) {
 			w.taken++
 		}
