@@ -11,7 +11,8 @@ import (
 type Pending struct {
 	done    chan struct{}
 	err     error
-	refused bool // the send was never accepted
+	ctx     context.Context // of a send that has failed, for its log line
+	refused bool            // the send was never accepted
 	// waiters counts the calls of Wait that have got the outcome or still may.
 	waiters atomic.Int32
 }
@@ -27,6 +28,7 @@ func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any
 	out, err := t.compose(exchange, key, body, opts)
 	finish := func(err error) {
 		if p.err = failed("send", out, err); err != nil {
+			p.ctx = context.WithoutCancel(ctx)
 			t.unclaimed.add(p)
 		}
 		close(p.done)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"time"
 
 	"github.com/springhare/springhare/internal/codec"
@@ -21,8 +22,22 @@ const longestWait = 365 * 24 * time.Hour
 // if the request is unroutable or the connection is down or lost, and with a
 // [*RemoteError] if a Springhare handler gives up on it. It is never resent.
 // Unless it has an [Expiration], it expires when the wait ends.
-func Request[R any](ctx context.Context, t *Template, exchange, key string, body any, opts ...Option) (R, error) {
-	var result R
+func Request[R any](ctx context.Context, t Requester, exchange, key string, body any, opts ...Option) (R, error) {
+	var reply R
+	err := t.Request(ctx, exchange, key, body, &reply, opts...)
+	return reply, err
+}
+
+// Requester is what [Request] needs of a [*Template]. A test can put its own in that place.
+type Requester interface {
+	Request(ctx context.Context, exchange, key string, body, reply any, opts ...Option) error
+}
+
+// Request is the function [Request], with a pointer for the reply.
+func (t *Template) Request(ctx context.Context, exchange, key string, body, reply any, opts ...Option) error {
+	if v := reflect.ValueOf(reply); v.Kind() != reflect.Pointer || v.IsNil() {
+		return fmt.Errorf("%w: a request needs a pointer for its reply, not %T", ErrInvalid, reply)
+	}
 	out, err := t.compose(exchange, key, body, opts)
 	if err == nil {
 		out.request, out.Mandatory, out.ReplyTo = true, true, wire.DirectReplyTo
@@ -30,9 +45,9 @@ func Request[R any](ctx context.Context, t *Template, exchange, key string, body
 			out.CorrelationID = wire.NewID()
 		}
 		Header(wire.HeaderRequest, true)(out)
-		err = t.wrap(func(ctx context.Context, out *Outgoing) error { return t.ask(ctx, out, &result) })(ctx, out)
+		err = t.wrap(func(ctx context.Context, out *Outgoing) error { return t.ask(ctx, out, reply) })(ctx, out)
 	}
-	return result, failed("request", out, err)
+	return failed("request", out, err)
 }
 
 // expiring returns a request as it is sent. Middleware keeps its own, which it may send again.

@@ -71,7 +71,7 @@ func (u *unclaimed) report(n int) {
 
 	for _, p := range oldest {
 		if p.waiters.Load() == 0 {
-			u.log.Log(slog.LevelError, "a send failed and nobody waited for it", p.err)
+			u.log.LogContext(p.ctx, slog.LevelError, "a send failed and nobody waited for it", p.err)
 		}
 	}
 	if overflow > 0 {

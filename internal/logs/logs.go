@@ -39,6 +39,11 @@ func NewThrottle(log *slog.Logger) *Throttle {
 
 // Log writes a line about err if its kind has allowance left.
 func (t *Throttle) Log(level slog.Level, msg string, err error, attrs ...slog.Attr) {
+	t.LogContext(context.Background(), level, msg, err, attrs...)
+}
+
+// LogContext is [Throttle.Log] for a line about one message, whose context may hold a trace id.
+func (t *Throttle) LogContext(ctx context.Context, level slog.Level, msg string, err error, attrs ...slog.Attr) {
 	omitted, ok := t.allow(msg)
 	if !ok {
 		return
@@ -47,7 +52,7 @@ func (t *Throttle) Log(level slog.Level, msg string, err error, attrs ...slog.At
 	if omitted > 0 {
 		attrs = append(attrs, slog.Int("omitted", omitted))
 	}
-	t.log.LogAttrs(context.Background(), level, msg, attrs...)
+	t.log.LogAttrs(ctx, level, msg, attrs...)
 }
 
 // Flush reports the lines left out since the last of their kind.
