@@ -1,0 +1,121 @@
+package transport_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/internal/broker/scripted"
+	"github.com/springhare/springhare/internal/publish"
+	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+const delayNotice = "springhare.delay.shop.new"
+
+// onScript returns a transport on a server that has every queue but missing, until that is declared.
+func onScript(t *testing.T, missing string) (*scripted.Server, transport.Transport) {
+	t.Parallel()
+	server := scripted.Start(t, scripted.Options{})
+	var declared atomic.Bool
+	server.On(scripted.QueueDeclare, func(c *scripted.Call) {
+		if c.Queue == missing && !c.Passive {
+			declared.Store(true)
+		}
+		if c.Queue == missing && !declared.Load() {
+			c.Channel.Close(amqp.NotFound, "NOT_FOUND - no queue '"+missing+"' in vhost '/'")
+		} else {
+			c.Agree()
+		}
+	})
+	server.On(scripted.Publish, func(c *scripted.Call) {
+		if c.Key == missing && !declared.Load() {
+			c.Return()
+		} else {
+			c.Agree()
+		}
+	})
+	return server, startTransport(t, testapp.At(t, server.URL()), "")
+}
+
+// pings counts the calls that end a wait for the broker to save a queue.
+func pings(server *scripted.Server) int {
+	return len(slices.DeleteFunc(server.Calls(scripted.Qos), func(c *scripted.Call) bool { return c.Prefetch > 0 }))
+}
+
+func sendDelayed(ctx context.Context, tr transport.Transport, timeout time.Duration) (*publish.Send, error) {
+	s := &publish.Send{Exchange: "shop", Key: "order", Mandatory: true, Delay: time.Second, Timeout: timeout}
+	if err := tr.Publish(ctx, s); err != nil {
+		return s, err
+	}
+	return s, s.Wait(ctx)
+}
+
+func TestCopiesShareOneDeclarationAndOneWaitForANewQueue(t *testing.T) {
+	server, tr := onScript(t, "work.retry.1s")
+	began := time.Now()
+	retryAll(t, tr, 100, amqp.Delivery{}, time.Second)
+	assert.Greater(t, time.Since(began), time.Second)
+	assert.Len(t, slices.DeleteFunc(server.Calls(scripted.QueueDeclare), func(c *scripted.Call) bool { return c.Passive }), 1)
+
+	waits := pings(server)
+	retryAll(t, tr, 100, amqp.Delivery{}, time.Second)
+	assert.Equal(t, waits, pings(server), "a saved queue is not waited for")
+}
+
+// The queue exists, but another process may have declared it a moment ago.
+func TestACopyIsNotSafeIfTheBrokerGoesBeforeItHasSavedTheQueue(t *testing.T) {
+	server, tr := onScript(t, "none")
+	server.On(scripted.Qos, func(c *scripted.Call) { c.Conn.Drop() })
+	ctx := testapp.Context(t)
+	require.ErrorIs(t, tr.Return(ctx, "work", &amqp.Delivery{}, secondAttempt, time.Second), wire.ErrDisconnected)
+	require.ErrorIs(t, tr.Park(ctx, "work", &amqp.Delivery{}, wire.Failure{}), wire.ErrDisconnected)
+}
+
+func TestADelayedSendIsRepeatedIfTheBrokerGoesBeforeItHasSavedTheQueue(t *testing.T) {
+	server, tr := onScript(t, "none") // so the notice of a new queue is there too
+	var dropped atomic.Bool
+	server.On(scripted.Qos, func(c *scripted.Call) {
+		if c.Prefetch == 0 && !dropped.Swap(true) {
+			c.Conn.Drop()
+		} else {
+			c.Agree()
+		}
+	})
+	_, err := sendDelayed(testapp.Context(t), tr, 0)
+	require.NoError(t, err)
+	assert.Len(t, server.Calls(scripted.Publish), 2)
+}
+
+func TestADelayedSendNeitherDeclaresNorWaitsForOldQueues(t *testing.T) {
+	server, tr := onScript(t, delayNotice)
+	_, err := sendDelayed(testapp.Context(t), tr, 0)
+	require.NoError(t, err)
+	assert.Zero(t, pings(server))
+	for _, c := range server.Calls(scripted.QueueDeclare, scripted.ExchangeDeclare) {
+		assert.True(t, c.Passive, c.Queue+c.Exchange)
+	}
+}
+
+func TestADelayedSendHasOneTimeout(t *testing.T) {
+	server, tr := onScript(t, delayNotice)
+	server.On(scripted.ExchangeDeclare, scripted.Withhold)
+	sent := make(chan *publish.Send)
+	go func() {
+		s, err := sendDelayed(t.Context(), tr, time.Minute)
+		assert.NoError(t, err)
+		sent <- s
+	}()
+	check := server.Next(scripted.ExchangeDeclare)
+	latest := time.Now().Add(time.Minute)
+	server.On(scripted.ExchangeDeclare, nil)
+	check.Agree()
+	assert.WithinRange(t, testapp.Next(t, sent).Deadline(), time.Now(), latest)
+}
