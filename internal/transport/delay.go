@@ -32,8 +32,8 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 			return fmt.Errorf("%w: a delayed message cannot have a %s header; send it once for each key", wire.ErrInvalid, name)
 		}
 	}
-	began := time.Now()
-	ctx, cancel := task.Within(ctx, s.Timeout)
+	due := time.Now().Add(s.Delay)
+	ctx, cancel := s.Within(ctx)
 	defer cancel()
 	err := retrying(ctx, r.publishing, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
 	if err != nil {
@@ -42,11 +42,8 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	route := topology.DelayRoute{Exchange: s.Exchange, High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory}.After(s.Delay)
 	headers := maps.Clone(s.Message.Headers)
 	maps.DeleteFunc(headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
-	s.Message.Headers = wire.Delayed(headers, s.Key, began.Add(s.Delay))
+	s.Message.Headers = wire.Delayed(headers, s.Key, due)
 	s.Exchange, s.Mandatory = route.Steer(s.Message.Headers), true
-	if s.Timeout > 0 {
-		s.Timeout = max(s.Timeout-time.Since(began), 1)
-	}
 	return r.publishAlong(ctx, route, s)
 }
 
@@ -84,7 +81,7 @@ func unlessHidden(err error) error {
 // publishAlong accepts a send that is steered along route, once that exists. If
 // some of its queues are new, the send has its outcome by the return.
 func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s *publish.Send) error {
-	began, sent := time.Now(), false
+	sent := false
 	err := retrying(ctx, r.publishing, func(session *link.Session) error {
 		unsaved, err := r.provideRoute(ctx, session, route)
 		if err != nil || (len(unsaved) == 0 && !sent) {
@@ -108,9 +105,6 @@ func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s 
 		return nil
 	}
 
-	if s.Timeout > 0 {
-		s.Timeout = max(s.Timeout-time.Since(began), 1)
-	}
 	onDone := s.OnDone
 	s.OnDone = func(err error) {
 		if routeBroken(err) { // someone has deleted part of it

@@ -73,7 +73,7 @@ func (f *forwarder) run(intake, life context.Context) {
 
 // consume serves one subscription. It returns nil if the broker cancels that.
 func (f *forwarder) consume(intake, life context.Context, session *link.Session) error {
-	channel, err := session.Open(intake)
+	channel, err := session.OpenLasting(intake)
 	if err != nil {
 		return err
 	}

@@ -76,16 +76,15 @@ func (fs *forwarders) add(route topology.DelayRoute) {
 	})
 }
 
-// discover looks once, in the background, for the ready queues of exchanges and
-// of the topology's retries. So a service also forwards what was sent before it
-// started, or by others to it.
-func (fs *forwarders) discover(exchanges []string) {
+// discover looks once, in the background, for the ready queues that concern the
+// topology. So a service also forwards what was sent before it started, or by others to it.
+func (fs *forwarders) discover() {
 	look := func(session *link.Session) error {
 		for _, queue := range fs.rabbit.topology.Bounded() {
 			fs.add(topology.DelayRoute{Retrying: queue})
 			fs.add(topology.DelayRoute{Retrying: queue, High: true})
 		}
-		for _, exchange := range exchanges {
+		for _, exchange := range fs.rabbit.topology.DelayTargets() {
 			// The broker logs each miss, and where this queue is missing so are the rest.
 			if _, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange)); err == nil {
 				for _, route := range topology.ReadyRoutes(exchange) {

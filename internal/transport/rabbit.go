@@ -36,7 +36,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
 		r.frameSize.Store(int64(s.FrameSize()))
-		r.forwarders.discover(registry.DelayTargets())
+		r.forwarders.discover()
 		return registry.Shared().Declare(ctx, s)
 	}
 	r.publishing = link.New(options)

@@ -119,3 +119,12 @@ func TestADelayedSendHasOneTimeout(t *testing.T) {
 	check.Agree()
 	assert.WithinRange(t, testapp.Next(t, sent).Deadline(), time.Now(), latest)
 }
+
+func TestReturnDoesNotWaitOutAnAlarm(t *testing.T) {
+	server, tr := onScript(t, "none")
+	server.Next(scripted.ConnectionOpen).Conn.Block()
+	testapp.Until(t, func() bool { return tr.Connections()[0].Blocked }, "the alarm")
+	err := tr.Return(testapp.Context(t), "work", &amqp.Delivery{}, secondAttempt, time.Second)
+	require.ErrorIs(t, err, wire.ErrNotSent)
+	assert.NotErrorIs(t, err, context.DeadlineExceeded)
+}
