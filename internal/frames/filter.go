@@ -9,6 +9,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/springhare/springhare/internal/wire"
@@ -39,7 +40,7 @@ const (
 // another protocol is not held to the frame size.
 const longestHeader = 4 << 20
 
-// Options say what a filter does with a body that is past the inbound limit.
+// Options say what a filter does with large bodies.
 type Options struct {
 	// BodyLimit, unless 0, is the size above which the client gets a stand-in for a body.
 	BodyLimit int64
@@ -48,30 +49,29 @@ type Options struct {
 }
 
 // Filter reads a broker's frames for the client. It repairs a content header
-// that the client would refuse, and replaces a body that is past the limit.
+// that the client would refuse, and replaces a large body by a stand-in.
 type Filter struct {
 	Options
 	from      *bufio.Reader
 	frameSize atomic.Int64
+	restoring sync.Map // the tags of the consumers that call Restore
 
-	ready   []byte // checked or rewritten frames, which the client reads first
-	passing int    // bytes of from that it then reads as they are
-	header  []byte // reused for each content header
-	// diverted holds, by channel, the bodies whose frames the client does not get.
-	diverted map[uint16]*diversion
-	tags     map[uint16]uint64 // of each channel's latest delivery
+	ready    []byte // checked or rewritten frames, which the client reads first
+	passing  int    // bytes of from that it then reads as they are
+	header   []byte // reused for each content header
+	channels map[uint16]*channelState
 }
 
-// diversion is a body on its way past the client.
-type diversion struct {
-	standIn []byte
-	missing uint64
-	to      io.Writer
+// channelState is what the filter knows of the message that is arriving on a channel.
+type channelState struct {
+	consumer []byte
+	tag      uint64
+	diverted *body // nil if the client gets the body's frames
 }
 
 // NewFilter returns a filter that reads from the start of a connection.
 func NewFilter(from *bufio.Reader, options Options) *Filter {
-	f := &Filter{Options: options, from: from, diverted: map[uint16]*diversion{}, tags: map[uint16]uint64{}}
+	f := &Filter{Options: options, from: from, channels: map[uint16]*channelState{}}
 	f.SetFrameSize(wire.DefaultFrameSize)
 	return f
 }
@@ -105,29 +105,38 @@ func (f *Filter) nextFrame() error {
 	switch {
 	case kind == typeHeader:
 		return f.readHeader(channel, size)
-	case kind == typeBody && f.diverted[channel] != nil:
+	case kind == typeBody && f.channel(channel).diverted != nil:
 		return f.divertBody(channel, size)
 	case kind == typeMethod:
-		delete(f.diverted, channel) // a method ends any content
-		if f.Spool != nil {
-			f.noteMethod(channel, size)
-		}
+		f.noteMethod(channel, size)
 	}
 	f.passing = size + overhead
 	return nil
 }
 
+func (f *Filter) channel(id uint16) *channelState {
+	if f.channels[id] == nil {
+		f.channels[id] = new(channelState)
+	}
+	return f.channels[id]
+}
+
 // noteMethod follows the deliveries and closings that decide how long the spool keeps a body.
 func (f *Filter) noteMethod(channel uint16, size int) {
+	state := f.channel(channel)
+	state.consumer, state.diverted = state.consumer[:0], nil // a method ends any content
+	if f.Spool == nil {
+		return
+	}
 	const longestStart = 4 + 256 + 8                            // a method, a consumer tag and a delivery tag
 	frame, _ := f.from.Peek(headSize + min(size, longestStart)) // the client's read meets the same failure
 	method := cursor{rest: frame[headSize:]}
 	switch method.number(4) {
 	case basicDeliver:
-		method.short()
-		f.tags[channel] = method.number(8)
+		state.consumer = append(state.consumer, method.short()...)
+		state.tag = method.number(8)
 	case basicGetOk:
-		f.tags[channel] = method.number(8)
+		state.tag = method.number(8)
 	case channelClose, channelCloseOk:
 		f.Spool.release(func(d delivery) bool { return d.filter == f && d.channel == channel })
 	}
@@ -176,40 +185,10 @@ func (f *Filter) readHeader(channel uint16, size int) error {
 		f.ready = newFrame(typeHeader, channel, repair(frame[headSize:], frameSize))
 	}
 	declared := f.ready[headSize+bodySizeOffset:]
-	if size := binary.BigEndian.Uint64(declared); f.BodyLimit > 0 && size > uint64(f.BodyLimit) {
-		if d := f.divert(channel, size); d != nil {
-			f.diverted[channel] = d
-			binary.BigEndian.PutUint64(declared, uint64(len(d.standIn)))
-		}
+	if f.divert(channel, binary.BigEndian.Uint64(declared)) {
+		binary.BigEndian.PutUint64(declared, uint64(wire.StandInSize))
 	}
 	return nil
-}
-
-// divert returns nil if there is nowhere to keep a body that must be kept. The
-// client then gets it whole, which is the only way left to park it.
-func (f *Filter) divert(channel uint16, size uint64) *diversion {
-	d := &diversion{standIn: wire.NewStandIn(size), missing: size, to: io.Discard}
-	if f.Spool != nil {
-		var err error
-		if d.to, err = f.Spool.create(d.standIn, delivery{f, channel, f.tags[channel]}); err != nil {
-			return nil
-		}
-	}
-	return d
-}
-
-func (f *Filter) divertBody(channel uint16, size int) error {
-	d := f.diverted[channel]
-	_, _ = f.from.Discard(headSize) // it has been peeked at
-	if _, err := io.CopyN(d.to, f.from, int64(size)); err != nil {
-		return err
-	}
-	if d.missing -= min(d.missing, uint64(size)); d.missing == 0 {
-		delete(f.diverted, channel)
-		f.ready = newFrame(typeBody, channel, d.standIn)
-	}
-	_, err := f.from.Discard(1)
-	return err
 }
 
 func newFrame(kind byte, channel uint16, payload []byte) []byte {

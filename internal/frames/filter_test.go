@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/iotest"
 
@@ -85,7 +86,8 @@ func TestInterleavedBodiesAreSpooledApart(t *testing.T) {
 	bodies := output(t, f, typeBody)
 	require.Len(t, bodies, 3)
 	assert.Equal(t, []string{"small", "abcdef", "12345678"}, []string{string(bodies[0]), lent(spool, bodies[1]), lent(spool, bodies[2])})
-	assert.EqualValues(t, 8, wire.BodySize(bodies[2]))
+	assert.Equal(t, 8, wire.BodySize(bodies[2]))
+	assert.Equal(t, wire.BodyDigest([]byte("12345678")), wire.BodyDigest(bodies[2]))
 }
 
 func TestASpooledBodyLastsAsLongAsItsDelivery(t *testing.T) {
@@ -110,6 +112,22 @@ func TestASpooledBodyLastsAsLongAsItsDelivery(t *testing.T) {
 	assert.Equal(t, "e", left())
 	f.Close()
 	assert.True(t, spool.empty())
+}
+
+func TestALargeBodyIsReadOnceForAConsumerThatRestoresIt(t *testing.T) {
+	body := strings.Repeat("x", restoreFrom)
+	stream := slices.Concat(large(1, 1, body), large(1, 2, "small"), large(2, 1, body), method(2, channelClose))
+	assert.Equal(t, body, string(output(t, filterOf(Options{BodyLimit: 1 << 20, Spool: new(Spool)}, stream), typeBody)[0]))
+
+	f := filterOf(Options{BodyLimit: 1 << 20, Spool: new(Spool)}, stream)
+	f.WillRestore("tag")
+	bodies := output(t, f, typeBody)
+	require.True(t, wire.IsStandIn(bodies[0]))
+	for i, want := range []string{body, "small", ""} {
+		got, ok := f.Restore(bodies[i])
+		assert.Equal(t, []any{want, want != ""}, []any{string(got), ok})
+	}
+	assert.True(t, f.Spool.empty())
 }
 
 func TestWithoutATemporaryDirectoryTheBodyIsNotLost(t *testing.T) {

@@ -3,18 +3,20 @@ package frames
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync"
 	"sync/atomic"
+
+	"github.com/springhare/springhare/internal/wire"
 )
 
-// Spool keeps the bodies that are past the inbound limit in temporary files, so
-// that their messages can be copied. The prefetch windows bound how many there
-// are. The zero Spool is ready.
+// Spool keeps the bodies that the client has got stand-ins for. Those past the
+// inbound limit are in temporary files, so that their messages can be copied.
+// The prefetch windows bound how many there are. The zero Spool is ready.
 type Spool struct {
 	mu     sync.Mutex
-	bodies map[string]*spooled // by stand-in
+	bodies map[uint64]*body // by serial number
+	serial uint64
 	count  atomic.Int64
 }
 
@@ -25,62 +27,56 @@ type delivery struct {
 	tag     uint64
 }
 
-type spooled struct {
-	delivery
-	file *os.File
-	size int
-	err  error // the first failure to write
-}
-
-// Write reports no failure, since the connection must go on. Lend does.
-func (b *spooled) Write(p []byte) (int, error) {
-	if b.size += len(p); b.err == nil {
-		_, b.err = b.file.Write(p)
-	}
-	return len(p), nil
-}
+var errGone = errors.New("its delivery has been settled, or has lost its channel")
 
 // Lend calls use with the body that a stand-in replaces. The bytes are mapped
 // from their file, and are valid only during the call.
 func (s *Spool) Lend(standIn []byte, use func(body []byte)) error {
-	body, unmap, err := s.view(standIn)
+	content, unmap, err := s.view(standIn)
 	if err != nil {
 		return fmt.Errorf("read the body back from its temporary file: %w", err)
 	}
 	defer unmap()
-	use(body)
+	use(content)
 	return nil
 }
 
-func (s *Spool) view(standIn []byte) (body []byte, unmap func(), err error) {
+func (s *Spool) view(standIn []byte) (content []byte, unmap func(), err error) {
+	which, _ := wire.AsStandIn(standIn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch b := s.bodies[string(standIn)]; {
-	case b == nil:
-		return nil, nil, errors.New("its delivery has been settled, or has lost its channel")
+	switch b := s.bodies[which.Serial]; {
+	case b == nil || b.file == nil:
+		return nil, nil, errGone
 	case b.err != nil:
 		return nil, nil, b.err
 	default:
-		return mapFile(b.file, b.size)
+		return mapFile(b.file, int(b.Size))
 	}
 }
 
-func (s *Spool) create(standIn []byte, d delivery) (io.Writer, error) {
-	file, err := os.CreateTemp("", "springhare-body-")
-	if err != nil {
-		return nil, err
-	}
-	_ = os.Remove(file.Name()) // so that a crash leaves nothing; where this fails, release does it
-	b := &spooled{delivery: d, file: file}
-
+// add gives a body its serial number, and keeps it.
+func (s *Spool) add(b *body) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.bodies == nil {
-		s.bodies = map[string]*spooled{}
+		s.bodies = map[uint64]*body{}
 	}
-	s.bodies[string(standIn)] = b
+	s.serial++
+	b.Serial, s.bodies[s.serial] = s.serial, b
 	s.count.Add(1)
-	return b, nil
+}
+
+// take removes a body that is in memory and returns it, or nil.
+func (s *Spool) take(serial uint64) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.bodies[serial]
+	if b == nil {
+		return nil
+	}
+	s.remove(b)
+	return b.memory
 }
 
 func (s *Spool) empty() bool { return s.count.Load() == 0 }
@@ -88,12 +84,18 @@ func (s *Spool) empty() bool { return s.count.Load() == 0 }
 func (s *Spool) release(match func(delivery) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for standIn, b := range s.bodies {
+	for _, b := range s.bodies {
 		if match(b.delivery) {
-			delete(s.bodies, standIn)
-			s.count.Add(-1)
-			_ = b.file.Close() // its content no longer matters
-			_ = os.Remove(b.file.Name())
+			s.remove(b)
 		}
+	}
+}
+
+func (s *Spool) remove(b *body) {
+	delete(s.bodies, b.Serial)
+	s.count.Add(-1)
+	if b.file != nil {
+		_ = b.file.Close() // its content no longer matters
+		_ = os.Remove(b.file.Name())
 	}
 }

@@ -84,6 +84,16 @@ func (s *Session) AwaitUnblocked(ctx context.Context) {
 	}
 }
 
+// WillRestore promises that each delivery to a consumer is passed to Restore.
+// Large bodies then go past the client, which would copy each twice.
+func (s *Session) WillRestore(consumerTag string) { s.socket.reader.WillRestore(consumerTag) }
+
+// Restore gives a delivery its body. It reports false if the broker has taken the delivery back.
+func (s *Session) Restore(d *amqp.Delivery) (ok bool) {
+	d.Body, ok = s.socket.reader.Restore(d.Body)
+	return ok
+}
+
 // Cork holds back writes until Uncork, so that they leave as one.
 func (s *Session) Cork() { s.socket.cork() }
 

@@ -3,9 +3,9 @@ package wire
 import (
 	"bytes"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -30,28 +30,54 @@ func Unreadable(d *amqp.Delivery) error {
 	return nil
 }
 
-// A stand-in takes the place of a received body that is past the inbound limit.
-// Publishing one publishes that body. It is a mark, the body's size and a serial
-// number. The mark never leaves the process, so no real body has it.
-var (
-	standInMark = []byte(rand.Text())
-	standIns    atomic.Uint64
-)
+// A stand-in takes the place of a received body that the client has not read.
+// Publishing one publishes that body. It starts with a mark that never leaves
+// the process, so that no real body is taken for one.
+var standInMark = []byte(rand.Text())
 
-// NewStandIn returns a new stand-in for a body of the given size.
-func NewStandIn(size uint64) []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(bytes.Clone(standInMark), size), standIns.Add(1))
+// StandIn is what follows the mark.
+type StandIn struct {
+	// Serial tells it from all others.
+	Serial, Size uint64
+	// Digest is the SHA-256 of a body that is past the inbound limit.
+	Digest [sha256.Size]byte
+}
+
+// StandInSize is the length of every stand-in.
+var StandInSize = len(standInMark) + 16 + sha256.Size
+
+// Bytes returns the stand-in as a body.
+func (s StandIn) Bytes() []byte {
+	body := append(make([]byte, 0, StandInSize), standInMark...)
+	return append(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(body, s.Serial), s.Size), s.Digest[:]...)
+}
+
+// AsStandIn reads a body that is a stand-in.
+func AsStandIn(body []byte) (StandIn, bool) {
+	if !IsStandIn(body) {
+		return StandIn{}, false
+	}
+	rest := body[len(standInMark):]
+	return StandIn{binary.BigEndian.Uint64(rest), binary.BigEndian.Uint64(rest[8:]), [sha256.Size]byte(rest[16:])}, true
 }
 
 // IsStandIn reports whether body is a stand-in.
 func IsStandIn(body []byte) bool {
-	return len(body) == len(standInMark)+16 && bytes.HasPrefix(body, standInMark)
+	return len(body) == StandInSize && bytes.HasPrefix(body, standInMark)
 }
 
 // BodySize returns the size of body, or of the body that it stands in for.
-func BodySize(body []byte) int64 {
-	if IsStandIn(body) {
-		return int64(binary.BigEndian.Uint64(body[len(standInMark):]))
+func BodySize(body []byte) int {
+	if s, ok := AsStandIn(body); ok {
+		return int(s.Size)
 	}
-	return int64(len(body))
+	return len(body)
+}
+
+// BodyDigest returns the SHA-256 of body, or of the body that it stands in for.
+func BodyDigest(body []byte) [sha256.Size]byte {
+	if s, ok := AsStandIn(body); ok {
+		return s.Digest
+	}
+	return sha256.Sum256(body)
 }
