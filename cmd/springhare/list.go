@@ -105,9 +105,12 @@ func rowOf(d *amqp.Delivery, record parked.Record, inflateLimit int64) row {
 		Record: record, ID: parked.ID(d), FailedIn: parked.FailedIn(d), MessageID: d.MessageId, CorrelationID: d.CorrelationId, ContentType: d.ContentType,
 		Timestamp: d.Timestamp, Size: len(body), Truncated: len(body) > maxBody,
 	}
-	if utf8.Valid(body) {
+	switch {
+	case wire.IsStandIn(body): // it is past the inbound limit, and has not been read
+		r.Size, r.Truncated, r.Binary = wire.BodySize(body), true, []byte{}
+	case utf8.Valid(body):
 		r.Body = wire.Clip(string(body[:min(len(body), maxBody+1)]), maxBody)
-	} else {
+	default:
 		r.Binary = slices.Clone(body[:min(len(body), maxBody)])
 	}
 	return r

@@ -180,11 +180,12 @@ func (f *Filter) readHeader(channel uint16, size int) error {
 	}
 
 	if size+overhead <= frameSize && readable(frame[headSize:]) {
-		f.ready = append(frame, frameEnd)
+		frame = append(frame, frameEnd)
 	} else {
-		f.ready = newFrame(typeHeader, channel, repair(frame[headSize:], frameSize))
+		frame = newFrame(typeHeader, channel, repair(frame[headSize:], frameSize))
 	}
-	declared := f.ready[headSize+bodySizeOffset:]
+	f.ready = frame
+	declared := frame[headSize+bodySizeOffset:]
 	if f.divert(channel, binary.BigEndian.Uint64(declared)) {
 		binary.BigEndian.PutUint64(declared, uint64(wire.StandInSize))
 	}

@@ -2,6 +2,7 @@ package publish_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"testing"
@@ -45,27 +46,15 @@ func TestAlarmsThatComeAndGoDuringWrites(t *testing.T) {
 	assert.Len(t, f.Calls(scripted.ChannelOpen), 1)
 }
 
-func TestFailFast(t *testing.T) {
+func TestObstacle(t *testing.T) {
 	t.Parallel()
 	f := start(t, scripted.Options{})
-	try := func() error {
-		s := message("", "copy")
-		s.FailFast = true
-		return f.publisher.Publish(f.ctx, s)
-	}
+	assert.NoError(t, f.publisher.Obstacle())
 	f.block()
-	assert.ErrorIs(t, try(), wire.ErrNotSent)
-	assert.ErrorContains(t, try(), "memory")
-
+	assert.ErrorContains(t, f.publisher.Obstacle(), "memory")
 	f.On(scripted.ConnectionOpen, func(c *scripted.Call) { c.Conn.Drop() })
 	f.conn.Drop()
-	f.eventually(func() bool { return f.link.Outage() != nil })
-	assert.ErrorIs(t, try(), wire.ErrNotSent)
-	assert.ErrorIs(t, try(), wire.ErrDisconnected)
-
-	f.On(scripted.ConnectionOpen, nil)
-	require.NoError(t, f.send("", "later"))
-	assert.Equal(t, []string{"later"}, f.bodies(1))
+	f.eventually(func() bool { return errors.Is(f.publisher.Obstacle(), wire.ErrDisconnected) })
 }
 
 // stuckLog holds each warning until its context ends.

@@ -86,11 +86,6 @@ func (p *Publisher) Publish(ctx context.Context, s *Send) error {
 			return outage
 		}
 	}
-	if s.FailFast {
-		if obstacle := p.obstacle(); obstacle != nil {
-			return fmt.Errorf("%w: %w", wire.ErrNotSent, obstacle)
-		}
-	}
 	if err := p.accept(ctx, s); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, p.explain(err))
 	}
@@ -197,8 +192,8 @@ func (p *Publisher) retire(l *lane) bool {
 	return true
 }
 
-// obstacle returns why nothing can be sent now, or nil.
-func (p *Publisher) obstacle() error {
+// Obstacle returns why nothing can be sent now, or nil.
+func (p *Publisher) Obstacle() error {
 	if outage := p.link.Outage(); outage != nil || !p.link.Status().Blocked {
 		return outage
 	}
@@ -207,7 +202,7 @@ func (p *Publisher) obstacle() error {
 
 // explain adds to a timeout what the send was waiting for.
 func (p *Publisher) explain(cause error) error {
-	if obstacle := p.obstacle(); obstacle != nil && !errors.Is(cause, wire.ErrClosed) {
+	if obstacle := p.Obstacle(); obstacle != nil && !errors.Is(cause, wire.ErrClosed) {
 		return fmt.Errorf("%w: %w", cause, obstacle)
 	}
 	return cause

@@ -27,8 +27,6 @@ type Send struct {
 	Batchable bool
 	// Request keeps the send open until the reply with its correlation id comes.
 	Request bool
-	// FailFast refuses the send while the connection is down or blocked, where others would wait.
-	FailFast bool
 	// OnDone, if set, gets the outcome. Confirms wait for it, so it must not
 	// block, log or call the application.
 	OnDone func(error)

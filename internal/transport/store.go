@@ -58,11 +58,8 @@ func (r *rabbit) Return(ctx context.Context, queue string, d *amqp.Delivery, ori
 		return fmt.Errorf("%w: the headers take %d bytes, and the limit for a retry is %d", wire.ErrInvalid, size, limit)
 	}
 	// The caller has other ways to retry, so it is not kept waiting for the broker.
-	if err := r.publishing.Outage(); err != nil {
+	if err := r.publisher.Obstacle(); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, err)
-	}
-	if r.publishing.Status().Blocked {
-		return fmt.Errorf("%w: the broker blocks sends", wire.ErrNotSent)
 	}
 	if delay <= 0 { // the copy is as safe as the original, whose queue it shares
 		return r.store(ctx, queue, func(ctx context.Context, session *link.Session) error {

@@ -3,7 +3,6 @@ package parked
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"strings"
@@ -40,7 +39,7 @@ func ID(d *amqp.Delivery) string {
 	if d.MessageId != "" {
 		return d.MessageId
 	}
-	digest := sha256.Sum256(d.Body)
+	digest := wire.BodyDigest(d.Body)
 	return fmt.Sprintf("sha256:%x", digest[:8])
 }
 
@@ -131,7 +130,7 @@ func replayed(d *amqp.Delivery, r Record) amqp.Publishing {
 	m := wire.Returning(d, wire.Origin{Exchange: r.Exchange, Key: r.Key})
 	for _, name := range [...]string{
 		wire.HeaderException, wire.HeaderStackTrace, wire.HeaderOriginalExchange, wire.HeaderOriginalKey,
-		wire.HeaderParkedAt, wire.HeaderParkedAttempts, headerRenewed,
+		wire.HeaderParkedAt, wire.HeaderParkedAttempts, wire.HeaderUnreadable, headerRenewed,
 	} {
 		delete(m.Headers, name)
 	}

@@ -91,7 +91,7 @@ func (w *walker) run(ctx, interrupt context.Context) error {
 func (w *walker) take(ctx context.Context, n int) (b batch, err error) {
 	b.channel, b.deliveries, err = w.reader.take(ctx, n)
 	for i := range b.deliveries {
-		w.largest = max(w.largest, int(wire.BodySize(b.deliveries[i].Body)))
+		w.largest = max(w.largest, wire.BodySize(b.deliveries[i].Body))
 		if !w.ownCopy(&b.deliveries[i]) {
 			w.taken++
 		}
@@ -188,14 +188,12 @@ func (w *walker) keep(ctx context.Context, d *amqp.Delivery) step {
 
 // send publishes a copy. Any failure is the outcome of the result.
 func (w *walker) send(ctx context.Context, exchange, key string, m amqp.Publishing) *publish.Send {
-	s := &publish.Send{Exchange: exchange, Key: key, Mandatory: true, Message: m, Timeout: w.SendTimeout}
-	var err error
-	if size := wire.HeaderSize(&m); size > w.Transport.FrameSize() {
-		err = fmt.Errorf("%w: its headers would take %d bytes, which is more than a frame", wire.ErrInvalid, size)
-	} else {
-		err = w.Transport.Publish(ctx, s)
+	if wire.HeaderSize(&m) > w.Transport.FrameSize() {
+		delete(m.Headers, headerRenewed)
+		wire.Fit(&m, w.Transport.FrameSize())
 	}
-	if err != nil {
+	s := &publish.Send{Exchange: exchange, Key: key, Mandatory: true, Message: m, Timeout: w.SendTimeout}
+	if err := w.Transport.Publish(ctx, s); err != nil {
 		s.Begin()
 		s.Finish(nil, err)
 	}
