@@ -88,7 +88,7 @@ func Default() *Config {
 		},
 		Listener: Listener{
 			AcknowledgeMode:        AcknowledgeAuto,
-			Prefetch:               250,
+			Prefetch:               PrefetchAuto,
 			MaxPrefetchSize:        64 << 20,
 			Concurrency:            1,
 			AutoStartup:            true,

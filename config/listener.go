@@ -5,7 +5,7 @@ import "time"
 // Listener holds the settings of one listener.
 type Listener struct {
 	AcknowledgeMode AcknowledgeMode
-	// Prefetch is the backlog for each worker, or [PrefetchAuto].
+	// Prefetch is the backlog for each worker, or [PrefetchAuto], which is the default.
 	Prefetch int
 	// MaxPrefetchSize bounds the bytes that [PrefetchAuto] holds.
 	MaxPrefetchSize int64

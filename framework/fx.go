@@ -44,16 +44,21 @@ func (b Broker) Module(opts ...config.Option) fx.Option {
 		name = fmt.Sprintf("name:%q", b)
 	}
 	load := func() (*config.Config, error) { return config.Load(opts...) }
-	return fx.Module("springhare"+string(b),
+	module := fx.Module("springhare"+string(b),
 		fx.Provide(
 			fx.Annotate(load, fx.ResultTags(name)),
-			fx.Annotate(provideApp, fx.ParamTags("", name, `optional:"true"`, b.group("options")), fx.ResultTags(name)),
+			fx.Annotate(provideApp, fx.ParamTags("", name, `optional:"true"`, `optional:"true"`, b.group("options")), fx.ResultTags(name)),
 			fx.Annotate((*App).Template, fx.ParamTags(name), fx.ResultTags(name)),
 		),
 		// Asked for first, a refusal is not buried under the chain of what else needs the configuration.
 		fx.Invoke(fx.Annotate(func(*config.Config) {}, fx.ParamTags(name))),
 		fx.Invoke(fx.Annotate(runListeners, fx.ParamTags("", name, b.group("listeners")))),
 	)
+	if b != "" {
+		return module
+	}
+	stop := new(stopNotice)
+	return fx.Options(module, fx.Supply(stop), fx.Decorate(stop.watch))
 }
 
 // Listeners is [Listeners] for this broker.
@@ -111,10 +116,13 @@ func inOrder[T any](group []ranked[T]) []T {
 }
 
 // provideApp appends its hook before any user of the template can, and fx stops hooks in reverse.
-func provideApp(lc fx.Lifecycle, cfg *config.Config, log *slog.Logger, opts []ranked[Option]) (*App, error) {
+func provideApp(lc fx.Lifecycle, cfg *config.Config, log *slog.Logger, stop *stopNotice, opts []ranked[Option]) (*App, error) {
 	app, err := New(cfg, append([]Option{Logger(log)}, inOrder(opts)...)...)
 	if err != nil {
 		return nil, err
+	}
+	if stop != nil {
+		stop.apps = append(stop.apps, app)
 	}
 	lc.Append(fx.Hook{OnStart: inTime(app.connect), OnStop: app.disconnect})
 	return app, nil

@@ -11,11 +11,12 @@ import (
 
 // Health is a snapshot of an application.
 type Health struct {
-	// Live is true until the application stops. An outage does not end it,
+	// Live is true until the application has stopped. An outage does not end it,
 	// since restarting the service would not help.
 	Live bool `json:"live"`
 	// Ready is true while the application runs, its connections are up and its
-	// listeners are healthy, which idle, paused and standby listeners are.
+	// listeners are healthy, which idle, paused and standby listeners are. So is a
+	// stalled one, since its handler may only be slow.
 	Ready       bool               `json:"ready"`
 	Connections []ConnectionHealth `json:"connections"`
 	Listeners   []listener.Status  `json:"listeners"`
@@ -72,7 +73,7 @@ func (a *App) Health() Health {
 		h.Ready = h.Ready && c.State == Up
 	}
 	for _, l := range h.Listeners {
-		h.Ready = h.Ready && l.Problem == ""
+		h.Ready = h.Ready && (l.Problem == "" || l.State == listener.Stalled)
 	}
 	if forwarding, ok := a.transport.(transport.Forwarding); ok {
 		for _, status := range forwarding.Delays() {

@@ -41,8 +41,10 @@ func TestBatchesCloseWhenFull(t *testing.T) {
 	r.Fill("work", 10)
 	assert.Equal(t, [][]int{{0, 1, 2, 3}, {4, 5, 6, 7}}, [][]int{testapp.Next(t, seen), testapp.Next(t, seen)})
 	assert.Equal(t, 4, testapp.Next(t, sizes))
+	r.AwaitReady("work", 0)
 	require.NoError(t, app.Stop(testapp.Context(t)))
-	r.AwaitReady("work", 2)
+	assert.Equal(t, []int{8, 9}, testapp.Next(t, seen), "a stop does not wait for the last batch to fill")
+	assert.Zero(t, r.Ready("work"))
 }
 
 func TestAShortBatchClosesInTime(t *testing.T) {

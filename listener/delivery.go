@@ -1,145 +1,114 @@
 package listener
 
 import (
-	"sync/atomic"
-	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/springhare/springhare/internal/codec"
-	"github.com/springhare/springhare/internal/wire"
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
 )
 
 // Message is a delivery with its body decoded. It has the fields and methods of
 // [Delivery], such as Attempt and Ack, and of [message.Message], such as Headers.
+//
+// A test may build one by hand, and then ask [Delivery.Settled] what the handler did with it.
 type Message[T any] struct {
 	Body T
-	*Delivery
+	Delivery
 }
 
-// Delivery is a received message: its properties, headers and raw bytes.
+// Delivery is one attempt at a received message: its properties, headers and raw
+// bytes. Each attempt starts from the message as it came.
 type Delivery struct {
 	message.Message
 	// Listener and Queue name where it arrived.
 	Listener, Queue string
 	// Redelivered is true if a handler may have seen the message before.
 	Redelivered bool
-	// Attempt is 1 the first time, and rises with each retry and requeue. For a
-	// classic queue, requeues are counted in this process only.
+	// Attempt is 1 the first time, and rises with each failed call.
 	Attempt int
 
-	run   *run
-	sub   *subscription
-	raw   *amqp.Delivery // as it came, whatever middleware does to the fields above
-	entry *ledgerEntry   // shared by the parts of a producer batch, and by retries
-	whole *producerBatch // set for a part of one
-	state atomic.Uint32
-	// nacked tells the breaker that the handler asked for a requeue.
-	nacked atomic.Bool
-
-	calls        int  // failed calls of the handler with this very delivery
-	remembered   bool // the tally has a count for it
-	decoded      any  // a *Message[T] left by OrderBy for the first call
-	failure      error
+	call    *consume.Call
+	binding *binding
+	// within is the *Message[T] that holds this delivery, and decoded says if its Body is set.
+	within       any
+	decoded      bool
 	replyOptions []template.Option
 	batch        []*Delivery // set on the stand-in that middleware sees for a batch
-
-	// These belong to the backlog.
-	key              string
-	queued           time.Time
-	running, settled bool
 }
 
-// Who may still settle a delivery.
-const (
-	unsettled     uint32 = iota
-	replying             // an Ack now must wait for the reply
-	ackAfterReply        // and one has come
-	settled
-)
+// newMessage allocates a delivery together with the message that its handler will get.
+func newMessage[T any]() *Delivery {
+	m := new(Message[T])
+	m.within = m
+	return &m.Delivery
+}
 
-func newDelivery(sub *subscription, raw *amqp.Delivery, entry *ledgerEntry) *Delivery {
-	r, origin := sub.feed.run, wire.OriginOf(raw)
-	d := &Delivery{
-		Message: codec.FromDelivery(raw), Listener: r.name, Queue: sub.feed.queue,
-		Redelivered: raw.Redelivered || origin.Returned, Attempt: origin.Attempts + wire.DeliveryCount(raw) + 1,
-		run: r, sub: sub, raw: raw, entry: entry,
-	}
-	if raw.Redelivered {
-		attempts := r.tally.get(d)
-		d.Attempt, d.remembered = max(d.Attempt, attempts+1), attempts > 0
-	}
+// fill sets a delivery from a call.
+func (d *Delivery) fill(b *binding, c *consume.Call) *Delivery {
+	d.Message, d.Listener, d.Queue = codec.FromDelivery(c.Raw()), c.Listener(), c.Queue()
+	d.Redelivered, d.Attempt, d.call, d.binding = c.Redelivered(), c.Attempt, c, b
 	return d
 }
 
+// decode returns the message for a handler. Middleware may have replaced the
+// delivery by a copy, or may call the handler again, and each of those gets a message of its own.
 func decode[T any](d *Delivery) (*Message[T], error) {
-	if m, ok := d.decoded.(*Message[T]); ok {
-		d.decoded = nil
+	m, ok := d.within.(*Message[T])
+	if !ok || &m.Delivery != d {
+		m = &Message[T]{Delivery: *d}
+		m.decoded = false
+	}
+	decoded := m.decoded
+	if m.within, m.decoded = nil, false; decoded {
 		return m, nil
 	}
-	m := &Message[T]{Delivery: d}
-	if err := d.run.parts.Codec.Decode(&d.Message, &m.Body); err != nil {
+	if err := d.binding.Codec.Decode(&m.Message, &m.Body); err != nil {
 		return nil, Reject(err)
 	}
 	return m, nil
 }
 
+// attempt returns the engine's side of the delivery. For one built by hand it only keeps a record.
+func (d *Delivery) attempt() *consume.Call {
+	if d.call == nil {
+		d.call = new(consume.Call)
+	}
+	return d.call
+}
+
 // Ack tells the broker that the message is dealt with. It may be called from
 // any goroutine, also after the handler has returned.
-func (d *Delivery) Ack() error {
-	if d.state.CompareAndSwap(replying, ackAfterReply) {
-		return nil
-	}
-	return d.settleByHand(func(d *Delivery) { d.run.ack(d) })
-}
+func (d *Delivery) Ack() error { return d.settle((*consume.Call).Ack) }
 
 // Nack gives up on the message: with requeue as [Requeue] does, and without as
-// [Reject] does. It may be called from any goroutine.
+// [Reject] does. It may be called from any goroutine, and takes effect once the
+// handler has returned.
 func (d *Delivery) Nack(requeue bool) error {
-	d.state.CompareAndSwap(replying, unsettled)
-	return d.settleByHand(func(d *Delivery) {
-		d.nacked.Store(requeue)
-		d.run.fail(d, &marked{cause: errNacked, final: !requeue})
-	})
+	return d.settle(func(c *consume.Call) error { return c.Nack(requeue) })
 }
 
-func (d *Delivery) settleByHand(settle func(*Delivery)) error {
-	switch {
-	case d.batch != nil:
-		var first error
-		for _, member := range d.batch {
-			if err := member.settleByHand(settle); first == nil {
-				first = err
-			}
+func (d *Delivery) settle(how func(*consume.Call) error) (first error) {
+	if d.batch == nil {
+		return how(d.attempt())
+	}
+	for _, member := range d.batch {
+		if err := how(member.call); first == nil {
+			first = err
 		}
-		return first
-	case d.sub == nil: // made by hand, and not by a listener
-		return ErrStale
-	case !d.claim():
-		return ErrSettled
-	case d.sub.gone():
-		return ErrStale
 	}
-	settle(d)
-	return nil
-}
-
-// claim takes the one right to settle the delivery.
-func (d *Delivery) claim() bool { return d.state.CompareAndSwap(unsettled, settled) }
-
-// Tag returns the broker's number for the delivery, which is unique on its channel.
-func (d *Delivery) Tag() uint64 {
-	if d.raw == nil {
-		return 0
-	}
-	return d.raw.DeliveryTag
+	return first
 }
 
 // Fail fails this one message of a batch, as if a handler of its own had
 // returned err. Call it before the batch's handler returns.
-func (d *Delivery) Fail(err error) { d.failure = err }
+func (d *Delivery) Fail(err error) { d.attempt().Fail(err) }
+
+// Settled reports whether Ack, Nack or Fail has been called. The error is nil
+// after Ack, a [Requeue] or a [Reject] after Nack, and else what Fail was given.
+func (d *Delivery) Settled() (bool, error) { return d.attempt().Settled() }
+
+// Tag returns the broker's number for the delivery, which is unique on its channel.
+func (d *Delivery) Tag() uint64 { return d.attempt().Tag() }
 
 // Batch is for middleware, which runs once for a whole batch and sees a copy of
 // its first message. It returns all of the batch, or nil if there is none.

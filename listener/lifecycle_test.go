@@ -15,23 +15,29 @@ import (
 	"github.com/springhare/springhare/template"
 )
 
-func TestStopLetsHandlersFinishAndHandsBackTheRest(t *testing.T) {
+func TestStopFinishesTheWindow(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"auto", "manual", "none"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
 				s := newStepper()
-				app := r.Start(work+"listener.simple: {concurrency: 4, acknowledge-mode: "+mode+"}", s.listener())
+				app := r.Start(work+"listener.simple: {concurrency: 4, prefetch: 5, acknowledge-mode: "+mode+"}", s.listener())
 				r.Fill("work", 50)
+				held := map[string]int{"auto": 20, "manual": 20, "none": 50}[mode]
+				r.AwaitReady("work", 50-held)
 				testapp.Until(t, func() bool { return len(s.started) == 4 }, "four running handlers")
 				stopped := make(chan error)
 				go func() { stopped <- app.Stop(testapp.Context(t)) }()
 				testapp.Until(t, func() bool { return status(app).State == listener.Stopped }, "the stop to begin")
+				assert.Equal(t, []bool{true, false}, []bool{app.Health().Live, app.Health().Ready})
 				close(s.finish)
 				require.NoError(t, testapp.Next(t, stopped))
-				assert.Len(t, s.started, 4)
-				r.AwaitReady("work", 46)
+				assert.GreaterOrEqual(t, len(s.started), held)
+				r.AwaitReady("work", 50-len(s.started))
+				for _, left := range r.Take("work", 50-len(s.started)) {
+					assert.False(t, left.Redelivered)
+				}
 			})
 		})
 	}
@@ -183,7 +189,7 @@ func TestConsumerPriority(t *testing.T) {
 	r := testapp.New(t)
 	low, _ := spy(succeed[int], listener.Name("low"))
 	high, seen := spy(succeed[int], listener.Name("high"))
-	r.Start(work+"listener.named: [{name: high, consumer-priority: 5}, {name: low, consumer-arguments: {x-priority: 4}}]", low, high)
+	r.Start(work+"listener.simple.prefetch: 20\nlistener.named: [{name: high, consumer-priority: 5}, {name: low, consumer-arguments: {x-priority: 4}}]", low, high)
 	r.Fill("work", 20)
 	for i := range 20 {
 		assert.Equal(t, i, testapp.Next(t, seen).Body)

@@ -11,20 +11,22 @@ import (
 
 // Listener describes a consumer. It does nothing until an application is given it.
 type Listener struct {
-	name       string
-	queues     []string
-	declares   []config.Queue
-	bodyType   reflect.Type
-	handle     Handler
-	batch      bool
-	replies    bool
-	replyTo    *address
-	order      *ordering
-	changes    []func(*config.Listener)
-	middleware []Middleware
-	recoverer  func(context.Context, *Delivery, error) error
-	onIdle     func(context.Context, Idle)
-	err        error // a mistake in the description, reported when it is added
+	access
+	name        string
+	queues      []string
+	declares    []config.Queue
+	bodyType    reflect.Type
+	newDelivery func() *Delivery
+	handle      Handler
+	batch       bool
+	replies     bool
+	replyTo     *address
+	order       *ordering
+	changes     []func(*config.Listener)
+	middleware  []Middleware
+	recoverer   func(context.Context, *Delivery, error) error
+	onIdle      func(context.Context, Idle)
+	err         error // a mistake in the description, reported when it is added
 }
 
 // Handler is a listener's function with the decoding folded in.
@@ -69,7 +71,7 @@ func Batch[T any](queue string, fn func(context.Context, []*Message[T]) error, o
 }
 
 func describe[T any](l Listener, queue string, noFunc bool, opts []Option) Listener {
-	l.queues, l.bodyType = []string{queue}, reflect.TypeFor[T]()
+	l.queues, l.bodyType, l.newDelivery = []string{queue}, reflect.TypeFor[T](), newMessage[T]
 	if noFunc {
 		l.err = errors.New("its function is nil")
 	}
@@ -137,12 +139,11 @@ func OrderBy[T any](key func(*Message[T]) string) Option {
 	order := &ordering{bodyType: reflect.TypeFor[T](), key: func(d *Delivery) string {
 		m, err := decode[T](d)
 		if err != nil { // middleware may yet make it readable, and the key may be in a header
-			return key(&Message[T]{Delivery: d})
+			return key(&Message[T]{Delivery: *d})
 		}
-		if d.run.reusesDecoded {
-			d.decoded = m
-		}
-		return key(m)
+		k := key(m)
+		m.within, m.decoded = m, true
+		return k
 	}}
 	return func(l *Listener) { l.order = order }
 }

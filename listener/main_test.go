@@ -37,21 +37,13 @@ func onBothQueueTypes(t *testing.T, test func(t *testing.T, r *testapp.Broker, w
 	}
 }
 
-// spy returns a listener that passes on a copy of each message, after fn has had it.
-func spy[T any](fn func(*listener.Message[T]) error, opts ...listener.Option) (listener.Listener, <-chan sighting[T]) {
-	seen := make(chan sighting[T], 10_000)
+// spy returns a listener that passes on each message, after fn has had it.
+func spy[T any](fn func(*listener.Message[T]) error, opts ...listener.Option) (listener.Listener, <-chan *listener.Message[T]) {
+	seen := make(chan *listener.Message[T], 10_000)
 	return listener.Handle("work", func(_ context.Context, m *listener.Message[T]) error {
-		s := sighting[T]{m, m.Attempt, m.Redelivered}
-		defer func() { seen <- s }()
+		defer func() { seen <- m }()
 		return fn(m)
 	}, opts...), seen
-}
-
-// sighting keeps what a retry in place would change.
-type sighting[T any] struct {
-	*listener.Message[T]
-	Attempt     int
-	Redelivered bool
 }
 
 func succeed[T any](*listener.Message[T]) error { return nil }

@@ -181,12 +181,8 @@ func TestMistakesAreRefusedAtListen(t *testing.T) {
 	handle := func(queue string, opts ...listener.Option) listener.Listener {
 		return listener.Handle(queue, func(context.Context, *listener.Message[string]) error { return nil }, opts...)
 	}
-	auto := listener.Settings(func(l *config.Listener) { l.Prefetch = config.PrefetchAuto })
 	for want, l := range map[string]listener.Listener{
 		"OrderBy takes a Message[int]": handle("work", byRemainder(2)),
-		"would break OrderBy":          handle("work", auto, listener.OrderBy(func(*listener.Message[string]) string { return "" })),
-		"an exclusive consumer":        handle("work", auto, listener.Settings(func(l *config.Listener) { l.Exclusive = true })),
-		"single active consumer":       handle("single", auto),
 		"concurrency":                  handle("work", listener.Settings(func(l *config.Listener) { l.Concurrency = 0 })),
 		"has no name":                  handle(""),
 		"NO_SUCH_VARIABLE":             handle("${NO_SUCH_VARIABLE}"),
@@ -194,7 +190,7 @@ func TestMistakesAreRefusedAtListen(t *testing.T) {
 		"function is nil":              listener.Handle[int]("work", nil),
 		"must come from Handle":        {},
 	} {
-		app := r.Build(r.Config("topology.queues: [{name: single, single-active-consumer: true}]"))
+		app := r.Build(r.Config(""))
 		assert.ErrorContains(t, app.Listen(handle("fine"), l), want)
 		assert.Empty(t, app.Health().Listeners)
 	}
@@ -266,13 +262,13 @@ func TestRateLimitIsNotExceeded(t *testing.T) {
 	assert.GreaterOrEqual(t, time.Since(start), 300*time.Millisecond, "two at once, and then 60 at 5 ms each")
 }
 
-func TestTheBreakerKeepsAnOutageOutOfTheParkingQueue(t *testing.T) {
+func TestAnOpenBreakerOnlyProbes(t *testing.T) {
 	t.Parallel()
 	r := testapp.New(t)
 	var down atomic.Bool
 	var failed, handled atomic.Int64
 	down.Store(true)
-	app := r.Start(work+"listener.simple: {concurrency: 4, default-requeue-rejected: false, breaker: {enabled: true, window: 10, probe-interval: 2ms}}",
+	app := r.Start(work+"listener.simple: {concurrency: 4, default-requeue-rejected: false, breaker: {enabled: true, window: 10, probe-interval: 50ms}}",
 		listener.Handle("work", func(context.Context, *number) error {
 			if down.Load() {
 				failed.Add(1)
@@ -281,13 +277,15 @@ func TestTheBreakerKeepsAnOutageOutOfTheParkingQueue(t *testing.T) {
 			handled.Add(1)
 			return nil
 		}))
-	r.Fill("work", 30)
-	testapp.Until(t, func() bool { return failed.Load() > 100 }, "more probes than messages")
+	began := time.Now()
+	r.Fill("work", 2000)
+	testapp.Until(t, func() bool { return failed.Load() >= 20 }, "some probes")
+	assert.GreaterOrEqual(t, time.Since(began), 450*time.Millisecond, "six that open it, three already running, and the rest in turn")
 	assert.Equal(t, listener.BreakerOpen, status(app).State)
 
 	down.Store(false)
-	testapp.Until(t, func() bool { return handled.Load() == 25 }, "all but the five that failed before it opened")
-	r.AwaitReady("work.dlq", 5)
+	testapp.Until(t, func() bool { return handled.Load()+failed.Load() == 2000 }, "the rest")
+	r.AwaitReady("work.dlq", int(failed.Load()))
 	assert.Equal(t, listener.Running, status(app).State)
 	assert.Equal(t, []int{1, 1}, []int{r.Log.Count("breaker open"), r.Log.Count("breaker closed")})
 }

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 )
@@ -31,20 +31,15 @@ func Reply[T, R any](queue string, fn func(context.Context, *Message[T]) (R, err
 func OnRequest[T, R any](fn func(context.Context, *Message[T]) (R, error)) Case {
 	c := On(func(ctx context.Context, m *Message[T]) error {
 		m.replyOptions = nil
-		m.state.CompareAndSwap(unsettled, replying)
-		defer m.state.CompareAndSwap(replying, unsettled)
-		defer m.state.CompareAndSwap(ackAfterReply, unsettled)
-
+		m.call.DeferAck()
 		result, err := fn(ctx, m)
-		if errors.Is(err, ErrSkipReply) {
-			err = nil
-		} else if err == nil {
-			err = m.reply(ctx, result)
+		switch {
+		case errors.Is(err, ErrSkipReply):
+			return nil
+		case err != nil:
+			return err
 		}
-		if err == nil && !m.state.CompareAndSwap(replying, unsettled) && m.state.CompareAndSwap(ackAfterReply, settled) {
-			m.run.ack(m.Delivery)
-		}
-		return err
+		return m.reply(ctx, result, m.binding.template.Send)
 	})
 	c.replies = true
 	return c
@@ -77,9 +72,12 @@ func parseAddress(text string) address {
 	return address{key: text}
 }
 
-func (d *Delivery) reply(ctx context.Context, body any) error {
+// sender has the form of [template.Template.Send].
+type sender = func(ctx context.Context, exchange, key string, body any, opts ...template.Option) error
+
+func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
 	opts := []template.Option{template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID))}
-	to, requested := d.run.replyTo, d.ReplyTo != ""
+	to, requested := d.binding.replyTo, d.ReplyTo != ""
 	if requested { // a requester that has gone is no failure
 		to, opts = new(parseAddress(d.ReplyTo)), append(opts, template.Mandatory(false))
 	} else if to == nil {
@@ -88,7 +86,7 @@ func (d *Delivery) reply(ctx context.Context, body any) error {
 	// An id of its own keeps the reply out of any producer batch.
 	opts = append(opts, template.MessageID(wire.NewID()))
 
-	err := d.run.parts.Template.Send(ctx, to.exchange, to.key, body, append(opts, d.replyOptions...)...)
+	err := send(ctx, to.exchange, to.key, body, append(opts, d.replyOptions...)...)
 	switch {
 	case err == nil:
 		return nil
@@ -99,15 +97,13 @@ func (d *Delivery) reply(ctx context.Context, body any) error {
 }
 
 // tellRequester lets a Springhare requester know that its request has failed for good.
-func (r *run) tellRequester(d *Delivery, cause error) {
-	if !r.replies || d.ReplyTo == "" || d.raw.Headers[wire.HeaderRequest] == nil {
-		return
+func (b *binding) tellRequester(ctx context.Context, c *consume.Call, cause error) error {
+	request := c.Raw()
+	if request.ReplyTo == "" || request.Headers[wire.HeaderRequest] == nil {
+		return nil
 	}
-	to := parseAddress(d.ReplyTo)
-	err := r.parts.Template.Send(r.settling, to.exchange, to.key, nil,
-		template.CorrelationID(d.CorrelationID), template.MessageID(wire.NewID()), template.Mandatory(false),
+	to := parseAddress(request.ReplyTo)
+	return b.template.Send(ctx, to.exchange, to.key, nil,
+		template.CorrelationID(request.CorrelationId), template.MessageID(wire.NewID()), template.Mandatory(false),
 		template.Header(wire.HeaderFailure, wire.Clip(cause.Error(), 4096)))
-	if err != nil {
-		r.report(slog.LevelWarn, "the requester could not be told of the failure", d, err)
-	}
 }

@@ -224,7 +224,7 @@ func TestAMistypedQueueFailsTheStart(t *testing.T) {
 	r.Declare("work", nil)
 	r.Fill("work", 1)
 	require.NoError(t, app.Listen(good, listener.Handle("wrok", func(context.Context, *number) error { return nil })))
-	assert.ErrorContains(t, app.Start(testapp.Context(t)), `queue "wrok": the queue does not exist`)
+	assert.ErrorContains(t, app.Start(testapp.Context(t)), `the queue "wrok" does not exist`)
 	assert.Empty(t, seen, "no handler runs in a service that fails to start")
 	r.AwaitReady("work", 1)
 }

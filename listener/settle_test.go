@@ -119,7 +119,7 @@ func TestRequeueOverridesTheSettings(t *testing.T) {
 	assert.Equal(t, -1, r.Ready("work.dlq"))
 }
 
-func TestAPausedRequeueHoldsNoWorker(t *testing.T) {
+func TestALongPauseHoldsNoWorkerAndNoWindow(t *testing.T) {
 	t.Parallel()
 	r := testapp.New(t)
 	l, seen := spy(func(m *number) error {
@@ -128,13 +128,12 @@ func TestAPausedRequeueHoldsNoWorker(t *testing.T) {
 		}
 		return nil
 	})
-	app := r.Start(work+"listener.simple: {requeue-delay: 20m, max-requeue-delay: 20m}", l)
+	r.Start(work+"listener.simple: {prefetch: 1, requeue-delay: 20m, max-requeue-delay: 20m}", l)
 	r.Fill("work", 600)
 	for i := range 600 {
 		require.Equal(t, i, testapp.Next(t, seen).Body)
 	}
-	require.NoError(t, app.Stop(testapp.Context(t)))
-	r.AwaitReady("work", 1)
+	r.AwaitReady("work.retry.5m", 1)
 }
 
 func TestRetryInPlaceKeepsTheOrder(t *testing.T) {

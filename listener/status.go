@@ -1,67 +1,42 @@
 package listener
 
-import (
-	"fmt"
-	"slices"
-)
+import "github.com/springhare/springhare/internal/consume"
+
+// Status is a snapshot of a listener. Its fields are:
+//
+//	Name, Queues  as the listener was described
+//	State         what it is doing
+//	Workers       its busy and idle workers
+//	InFlight      the messages that they are handling
+//	Held          the messages that it has received and not settled
+//	Problem       "" if it is healthy, and else what is wrong
+type Status = consume.Status
 
 // State is what a listener is doing.
-type State string
+type State = consume.State
 
 // The states.
 const (
-	Stopped     State = "stopped"      // before the application starts, and after it stops
-	Running     State = "running"      // subscribed, whether or not messages come
-	Paused      State = "paused"       // by the application, or by auto-startup: false
-	Standby     State = "standby"      // another consumer has the queue exclusively
-	Subscribing State = "subscribing"  // waiting for the broker or for its queue
-	BreakerOpen State = "breaker-open" // probing, since most messages fail
+	Stopped     = consume.Stopped     // before the application starts, and after it stops
+	Running     = consume.Running     // subscribed, whether or not messages come
+	Paused      = consume.Paused      // by the application, or by auto-startup: false
+	Standby     = consume.Standby     // another consumer is exclusive, or the single active one
+	Subscribing = consume.Subscribing // waiting for the broker or for its queue
+	Slowed      = consume.Slowed      // spacing its calls, since most messages fail
+	BreakerOpen = consume.BreakerOpen // only probing, for the same reason
+	Stalled     = consume.Stalled     // it holds messages, and has finished no call for stall-timeout
 )
 
-// Status is a snapshot of a listener.
-type Status struct {
-	Name   string   `json:"name"`
-	Queues []string `json:"queues"`
-	State  State    `json:"state"`
-	// Workers counts busy and idle workers, and InFlight the messages that they are handling.
-	Workers  int `json:"workers"`
-	InFlight int `json:"inFlight"`
-	// Problem is empty while the listener is healthy. Otherwise it says why it
-	// has no subscription, or why a message cannot be parked.
-	Problem string `json:"problem,omitempty"`
-}
+// Outcome is what became of a message after one attempt.
+type Outcome = consume.Outcome
 
-func (m *member) status() Status {
-	s := Status{Name: m.name, Queues: slices.Clone(m.queues), State: Stopped}
-	r := m.current.Load()
-	if r != nil {
-		s.Workers, s.InFlight = int(r.workerCount.Load()), int(r.inFlight.Load())
-	}
-	if r != nil && r.accepting.Err() == nil {
-		s.State, s.Problem = r.condition()
-	}
-	if m.paused.Load() {
-		s.State = Paused
-	}
-	return s
-}
-
-func (r *run) condition() (state State, problem string) {
-	state = Running
-	if r.breaker.tripped() {
-		state = BreakerOpen
-	}
-	for _, f := range r.feeds {
-		switch trouble := f.trouble.Load(); {
-		case trouble == nil:
-		case standingBy(*trouble):
-			state = Standby
-		default:
-			return Subscribing, fmt.Sprintf("queue %q: %v", f.queue, *trouble)
-		}
-	}
-	if stuckOn := r.stuckOn.Load(); stuckOn != nil && r.stuck.Load() > 0 {
-		problem = (*stuckOn).Error()
-	}
-	return state, problem
-}
+// The outcomes.
+const (
+	Acked     = consume.Acked     // dealt with
+	Retried   = consume.Retried   // to be handled again in place
+	Delayed   = consume.Delayed   // waiting for one of retry.delays, or as RetryAfter said
+	Requeued  = consume.Requeued  // given back to its queue
+	Parked    = consume.Parked    // copied to the queue's .dlq
+	Rejected  = consume.Rejected  // left to the queue's dead-letter exchange, if it has one
+	Recovered = consume.Recovered // taken by the function given to Recover
+)

@@ -3,6 +3,7 @@ package template
 import (
 	"context"
 
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/logs"
@@ -16,9 +17,9 @@ type access = friend.Access[internals]
 // New returns a template, and the function that flushes it and closes its transport.
 func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, func(context.Context) error) {
 	t := &Template{
-		settings: shared.Config.Template, inboundLimit: shared.Config.MaxInboundMessageBodySize,
+		settings: shared.Config.Template,
 		transport: shared.Transport, topology: shared.Topology, codec: shared.Codec,
-		middleware: middleware, log: logs.NewThrottle(shared.Log),
+		poller: consume.NewPoller(shared), middleware: middleware, log: logs.NewThrottle(shared.Log),
 	}
 	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
 	return t, t.close

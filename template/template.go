@@ -8,6 +8,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/codec"
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
@@ -20,7 +21,7 @@ import (
 type Template struct {
 	access
 	settings     config.Template
-	inboundLimit int64
+	poller       *consume.Poller
 	transport    transport.Transport
 	topology     *topology.Registry
 	codec        *codec.Codec

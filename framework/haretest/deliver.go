@@ -38,7 +38,7 @@ type Result struct {
 type Attempt struct {
 	Outcome listener.Outcome
 	Err     error
-	// Delay is how long the broker would have held a Delayed message.
+	// Delay is how long a Delayed message would have waited.
 	Delay time.Duration
 }
 

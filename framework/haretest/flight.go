@@ -1,11 +1,15 @@
 package haretest
 
 import (
+	"cmp"
+	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -19,41 +23,32 @@ type flight struct {
 	// sub has the present delivery, and is nil once that is settled or taken back.
 	sub     *subscription
 	present amqp.Delivery
-	// stored is the copy that the listener has sent back to the queue, to arrive after delay.
+	// stored is the copy that the listener has sent back to the queue.
 	stored *amqp.Delivery
-	delay  time.Duration
 
 	calls, running int  // of the handler
-	callsBefore    int  // the present delivery
 	held           bool // a manual handler has returned and kept the message
+	due            bool // it is acked, and its handler is about to be called
 	err            error
 	attempts       []Attempt
 	final          listener.Outcome
 }
 
 // landed reports whether the listener has finished with the present delivery.
-func (f *flight) landed() bool { return f.sub == nil && f.running == 0 }
+func (f *flight) landed() bool { return f.sub == nil && f.running == 0 && !f.due }
 
 // resting reports whether nothing more will happen to the present delivery, unless the service settles it.
-func (f *flight) resting() bool { return f.running == 0 && (f.sub == nil || f.held) }
+func (f *flight) resting() bool { return f.landed() || (f.running == 0 && f.held) }
 
 // depart makes the delivery that is due the present one.
 func (f *flight) depart(to *subscription) amqp.Delivery {
 	k := f.kit
 	k.lastTag++
 	f.present, f.sub = *f.next, to
-	f.next, f.stored, f.delay, f.held, f.callsBefore = nil, nil, 0, false, f.calls
+	f.next, f.stored, f.held = nil, nil, false
 	f.present.DeliveryTag = k.lastTag
-	// The spare byte gives even an empty body an address, which is how carries knows it.
-	f.present.Body = append(make([]byte, 0, len(f.present.Body)+1), f.present.Body...)
 	k.flights[k.lastTag] = f
 	return f.present
-}
-
-// carries reports whether body is the very body of the present delivery. Two
-// messages may be equal in every other way.
-func (f *flight) carries(body []byte) bool {
-	return cap(body) > 0 && &body[:1][0] == &f.present.Body[:1][0]
 }
 
 // comeBack ends the present delivery and puts the message in its queue again.
@@ -86,49 +81,70 @@ func (f *flight) result() Result {
 }
 
 // update changes the flight of a delivery, unless the kit has taken that back.
-func (k *Kit) update(d *listener.Delivery, fn func(*flight)) {
+func (k *Kit) update(tag uint64, fn func(*flight)) {
 	k.change(func() {
-		if f := k.flights[d.Tag()]; f != nil {
+		if f := k.flights[tag]; f != nil {
 			fn(f)
 		}
 	})
 }
 
-func (k *Kit) began(d *listener.Delivery) {
-	k.update(d, func(f *flight) {
-		f.calls++
-		f.running++
-		f.held, f.err = false, nil
-	})
+// aroundHandler follows the calls, since a message is not at rest while its handler runs.
+func (k *Kit) aroundHandler(next listener.Handler) listener.Handler {
+	return func(ctx context.Context, d *listener.Delivery) (err error) {
+		members := d.Batch()
+		if members == nil {
+			members = []*listener.Delivery{d}
+		}
+		for _, member := range members {
+			k.update(member.Tag(), (*flight).begin)
+		}
+		defer func() {
+			value := recover()
+			if value != nil {
+				err = fmt.Errorf("panic: %v", value)
+			}
+			for _, member := range members {
+				settled, failure := member.Settled()
+				k.update(member.Tag(), func(f *flight) { f.end(settled, cmp.Or(failure, err)) })
+			}
+			if value != nil {
+				panic(value)
+			}
+		}()
+		return next(ctx, d)
+	}
 }
 
-func (k *Kit) ended(d *listener.Delivery, err error, held bool) {
-	k.update(d, func(f *flight) {
-		f.running--
-		if f.held = held; err != nil && f.running == 0 && f.err == nil {
-			f.err = err // with acknowledge-mode none, no outcome tells of it
-		}
-		// Retries in place pass no queue, so only the loss of their channel ends them.
-		inPlace := f.calls-f.callsBefore > 1
-		if f.retire(); f.calls >= MaxAttempts && f.sub != nil && inPlace && err != nil {
-			f.sub.drop()
-		}
-	})
+func (f *flight) begin() {
+	f.calls++
+	f.running++
+	f.held, f.due, f.err = false, false, nil
 }
 
-func (k *Kit) observe(d *listener.Delivery, outcome listener.Outcome, cause error) {
-	k.update(d, func(f *flight) {
+func (f *flight) end(settled bool, err error) {
+	f.running--
+	f.held = f.sub != nil && f.sub.mode == config.AcknowledgeManual && !settled && err == nil
+	f.err = err // with acknowledge-mode none, no outcome tells of it
+	f.retire()
+}
+
+func (k *Kit) observe(e consume.Event) {
+	k.update(e.Call.Tag(), func(f *flight) {
 		if f.sub == nil {
 			return
 		}
-		f.attempts = append(f.attempts, Attempt{Outcome: outcome, Err: cause, Delay: f.delay})
-		f.held, f.err = false, cause
-		switch outcome {
+		f.attempts = append(f.attempts, Attempt{Outcome: e.Outcome, Err: e.Cause, Delay: e.Delay})
+		f.held, f.err = false, e.Cause
+		switch e.Outcome {
 		case listener.Retried:
+			if f.calls >= MaxAttempts { // retries in place pass no queue, so only the loss of their channel ends them
+				f.sub.drop()
+			}
 		case listener.Requeued, listener.Delayed:
 			f.comeBack()
 		default:
-			f.final = outcome
+			f.final, f.due = e.Outcome, e.Outcome == listener.Acked && f.sub.mode == config.AcknowledgeNone
 			f.release()
 		}
 	})

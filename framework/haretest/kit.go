@@ -3,6 +3,7 @@ package haretest
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -49,8 +50,8 @@ func New(t testing.TB) *Kit {
 // Option makes an application use the kit, and connect to nothing.
 func (k *Kit) Option() framework.Option {
 	return func(p *assembly.Plan) {
-		p.SkipPauses = true
-		p.Began, p.Ended = k.began, k.ended
+		p.Until = func(time.Time) time.Duration { return 0 }
+		p.HandlerMiddleware = slices.Insert(p.HandlerMiddleware, 0, k.aroundHandler)
 		p.Observers = append(p.Observers, k.observe)
 		p.Transport = func(o link.Options, _ *topology.Registry) transport.Transport {
 			k.mu.Lock()

@@ -34,7 +34,7 @@ func orders(n int) (bodies []any) {
 func TestNothingWaitsForTheClock(t *testing.T) {
 	for _, settings := range []string{
 		"requeue-delay: 10s", "retry: {delays: [1m, 1h]}", "retry: {enabled: true}", "rate-limit: 0.1", "prefetch: auto",
-		"breaker: {enabled: true, window: 1, probe-interval: 10s}, max-deliveries: 1",
+		"breaker: {enabled: true, window: 1, probe-interval: 10s}",
 	} {
 		t.Run(settings, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -108,7 +108,7 @@ func TestAnEndlessFailureEnds(t *testing.T) {
 		"requeued": {settings: "max-deliveries: unlimited"},
 		"ordered":  {settings: "max-deliveries: unlimited", options: []listener.Option{listener.OrderBy(func(*order) string { return "k" })}},
 		"in place": {settings: "retry: {enabled: true, max-attempts: 1000000}"},
-		"breaker":  {settings: "breaker.enabled: true"},
+		"breaker":  {settings: "breaker.enabled: true, max-deliveries: unlimited"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			kit, _ := start(t, "listener.simple: {"+c.settings+"}", handling(func(m *order) error {
@@ -120,9 +120,7 @@ func TestAnEndlessFailureEnds(t *testing.T) {
 			result := kit.Deliver("in", Order{0})
 			assert.Equal(t, haretest.Unsettled, result.Outcome)
 			assert.ErrorIs(t, result.Err, errDown)
-			if name != "breaker" { // whose probes are no attempts
-				assert.Len(t, result.Attempts, haretest.MaxAttempts)
-			}
+			assert.Len(t, result.Attempts, haretest.MaxAttempts)
 			assert.Equal(t, acked, kit.Deliver("in", Order{1}).Outcome, "the listener goes on")
 		})
 	}

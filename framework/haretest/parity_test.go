@@ -15,6 +15,7 @@ import (
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/framework/internal/assembly"
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
@@ -211,8 +212,8 @@ func (c parityCase) onKit(t *testing.T) (s story) {
 func (c parityCase) onBroker(t *testing.T) (s story) {
 	heard := make(chan haretest.Attempt, 100)
 	tmpl := c.start(t, &s, haretest.Broker(t).Option(), func(p *assembly.Plan) {
-		p.Observers = append(p.Observers, func(_ *listener.Delivery, outcome listener.Outcome, cause error) {
-			heard <- haretest.Attempt{Outcome: outcome, Err: cause}
+		p.Observers = append(p.Observers, func(e consume.Event) {
+			heard <- haretest.Attempt{Outcome: e.Outcome, Err: e.Cause}
 		})
 	})
 

@@ -3,12 +3,13 @@ package haretest
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/transport"
 )
 
@@ -19,6 +20,7 @@ var errEndless = errors.New("the test kit took back a message that would be retr
 type subscription struct {
 	kit         *Kit
 	queue, name string
+	mode        config.AcknowledgeMode
 	life        context.Context
 	end         context.CancelCauseFunc
 	// flowing ends with life, and with a cancel.
@@ -26,15 +28,13 @@ type subscription struct {
 	stop    context.CancelFunc
 	// missed is true from a drop until the listener subscribes again. The kit's lock guards it.
 	missed bool
-
-	sending    sync.Mutex // held for a round, and to close deliveries
-	deliveries chan amqp.Delivery
-	shut       sync.Once
+	rounds chan []amqp.Delivery
 }
 
 func (s standIn) Subscribe(_ context.Context, c transport.Consumer) (transport.Subscription, error) {
 	k := s.kit
-	sub := &subscription{kit: k, queue: c.Queue, name: c.Name, deliveries: make(chan amqp.Delivery)}
+	sub := &subscription{kit: k, queue: c.Queue, name: c.Name, rounds: make(chan []amqp.Delivery)}
+	sub.mode = c.Settings.AcknowledgeMode
 	sub.life, sub.end = context.WithCancelCause(context.Background())
 	sub.flowing, sub.stop = context.WithCancel(sub.life)
 	k.change(func() {
@@ -72,16 +72,26 @@ func (k *Kit) resubscribing(queue string) bool {
 	return !k.closed && slices.ContainsFunc(k.subscriptions, func(s *subscription) bool { return s.missed && s.queue == queue })
 }
 
-// deliver hands over a round. MessageCount tells a batch listener when it is complete.
+// deliver hands over a round.
 func (s *subscription) deliver(ctx context.Context, round []amqp.Delivery) {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	for i := 0; i < len(round) && s.flowing.Err() == nil; i++ {
-		round[i].MessageCount = uint32(len(round) - 1 - i)
-		select {
-		case s.deliveries <- round[i]:
-		case <-s.flowing.Done(): // Close takes back the rest
-		case <-ctx.Done():
+	select {
+	case s.rounds <- round:
+	case <-s.flowing.Done(): // Close takes it back
+	case <-ctx.Done():
+	}
+}
+
+func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
+	return func(yield func([]amqp.Delivery) bool) {
+		for {
+			select {
+			case round := <-s.rounds:
+				if !yield(round) {
+					return
+				}
+			case <-s.flowing.Done():
+				return
+			}
 		}
 	}
 }
@@ -92,9 +102,9 @@ func (s *subscription) drop() {
 	s.end(errEndless)
 }
 
-func (s *subscription) Deliveries() <-chan amqp.Delivery { return s.deliveries }
-func (s *subscription) Life() context.Context            { return s.life }
-func (s *subscription) RoundTrip() time.Duration         { return time.Millisecond }
+func (s *subscription) Window() int              { return transport.NoWindow }
+func (s *subscription) Life() context.Context    { return s.life }
+func (s *subscription) RoundTrip() time.Duration { return time.Millisecond }
 
 // Settle looks only for messages that were not started. The kit has heard of the others as an observer.
 func (s *subscription) Settle(settlements []transport.Settlement) {
@@ -107,16 +117,10 @@ func (s *subscription) Settle(settlements []transport.Settlement) {
 	})
 }
 
-func (s *subscription) Cancel(context.Context) {
-	s.stop()
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	s.shut.Do(func() { close(s.deliveries) })
-}
+func (s *subscription) Cancel(context.Context) { s.stop() }
 
-func (s *subscription) Close(ctx context.Context) {
+func (s *subscription) Close(context.Context) {
 	s.end(amqp.ErrClosed)
-	s.Cancel(ctx)
 	s.kit.change(func() {
 		for _, f := range s.kit.flights {
 			if f.sub == s {

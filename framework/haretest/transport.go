@@ -79,20 +79,22 @@ func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wir
 }
 
 // Return notes the copy as the next delivery of its message.
-func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error {
-	m := wire.Returning(d, origin)
-	k, stored := s.kit, arrival("", queue, m)
+func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origin wire.Origin, _ time.Duration) error {
+	origin.Due = time.Time{}
+	k, stored := s.kit, arrival("", queue, wire.Returning(d, origin))
 	k.change(func() {
-		for _, f := range k.flights {
-			if f.carries(m.Body) {
-				f.stored, f.delay = &stored, delay
-				return
-			}
+		if f := k.flights[d.DeliveryTag]; f != nil {
+			f.stored = &stored
+		} else {
+			k.stock[queue] = append(k.stock[queue], stored)
 		}
-		k.stock[queue] = append(k.stock[queue], stored)
 	})
 	return nil
 }
+
+func (standIn) Inspect(context.Context, string) (amqp.Queue, error)            { return amqp.Queue{}, nil }
+func (standIn) AddCrashNote(context.Context, string, uint64, int) (int, error) { return 0, nil }
+func (standIn) ClearCrashNotes(context.Context, string, uint64) error          { return nil }
 
 // arrival returns a message as a consumer would get it.
 func arrival(exchange, key string, m amqp.Publishing) amqp.Delivery {

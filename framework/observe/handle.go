@@ -11,6 +11,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 )
@@ -45,8 +46,8 @@ func (o *observer) newQueue(n name) *queue {
 	return q
 }
 
-func (o *observer) countOutcome(d *listener.Delivery, outcome listener.Outcome, _ error) {
-	o.outcomes.Add(context.Background(), 1, o.queues.get(d.Queue, d.Listener).outcomes[outcome]...)
+func (o *observer) countOutcome(e consume.Event) {
+	o.outcomes.Add(context.Background(), 1, o.queues.get(e.Call.Queue(), e.Call.Listener()).outcomes[e.Outcome]...)
 }
 
 func (o *observer) aroundHandler(next listener.Handler) listener.Handler {

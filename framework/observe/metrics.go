@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
 
 	"github.com/springhare/springhare/framework/internal/assembly"
+	"github.com/springhare/springhare/listener"
 )
 
 const roleKey = attribute.Key("springhare.connection.role")
@@ -24,6 +25,7 @@ type instruments struct {
 	sendTime, handlerTime    metric.Float64Histogram
 
 	sending, handling, unhealthy metric.Int64ObservableUpDownCounter
+	held, stalled, standby       metric.Int64ObservableUpDownCounter
 	up, blocked                  metric.Int64ObservableUpDownCounter
 	reconnects                   metric.Int64ObservableCounter
 }
@@ -36,7 +38,7 @@ func (o *observer) attach(gauges assembly.Gauges) (detach func(), err error) {
 			o.readConnections(gauges, to)
 			o.readListeners(gauges, to)
 			return nil
-		}, o.sending, o.handling, o.unhealthy, o.up, o.blocked, o.reconnects)
+		}, o.sending, o.handling, o.held, o.unhealthy, o.stalled, o.standby, o.up, o.blocked, o.reconnects)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("observe: %w", err)
@@ -69,6 +71,9 @@ func (in *instruments) createInstruments(meter metric.Meter) error {
 	}
 	in.sending = level("springhare.template.in_flight", "{message}", "Sends and requests that await their outcome.")
 	in.handling = level("springhare.listener.in_flight", "{message}", "Messages that are being handled.")
+	in.held = level("springhare.listener.held", "{message}", "Messages that are received and not settled.")
+	in.stalled = level("springhare.listener.stalled", "{listener}", "Listeners that hold messages and have finished no call for stall-timeout.")
+	in.standby = level("springhare.listener.standby", "{listener}", "Listeners that wait for another consumer to go.")
 	in.unhealthy = level("springhare.listener.unhealthy", "{listener}", "Listeners that cannot subscribe, or cannot park a message.")
 	in.up = level("springhare.connection.up", "{connection}", "1 while the connection is open.")
 	in.blocked = level("springhare.connection.blocked", "{connection}", "1 while the broker is too short of memory or disk to take sends.")
@@ -87,18 +92,27 @@ func (o *observer) readConnections(gauges assembly.Gauges, to metric.Observer) {
 
 // readListeners sums the listeners that share a label.
 func (o *observer) readListeners(gauges assembly.Gauges, to metric.Observer) {
-	type levels struct{ handling, unhealthy int64 }
+	type levels struct{ handling, held, unhealthy, stalled, standby int64 }
 	sums := map[attribute.KeyValue]levels{}
 	for _, l := range gauges.Listeners() {
 		for _, queue := range l.Queues {
 			o.queues.get(queue, l.Name) // which begins the series of its parks
 		}
 		label := o.queues.get(l.Queues[0], l.Name).listener
-		sums[label] = levels{sums[label].handling + int64(l.InFlight), sums[label].unhealthy + oneIf(l.Problem != "")}
+		sum := sums[label]
+		sum.handling += int64(l.InFlight)
+		sum.held += int64(l.Held)
+		sum.unhealthy += oneIf(l.Problem != "" && l.State != listener.Stalled)
+		sum.stalled += oneIf(l.State == listener.Stalled)
+		sum.standby += oneIf(l.State == listener.Standby)
+		sums[label] = sum
 	}
 	for label, sum := range sums {
 		labels := o.labels(label)
 		to.ObserveInt64(o.handling, sum.handling, labels)
+		to.ObserveInt64(o.held, sum.held, labels)
+		to.ObserveInt64(o.stalled, sum.stalled, labels)
+		to.ObserveInt64(o.standby, sum.standby, labels)
 		to.ObserveInt64(o.unhealthy, sum.unhealthy, labels)
 	}
 }

@@ -35,6 +35,14 @@ func (r *rabbit) Subscribe(ctx context.Context, c Consumer) (Subscription, error
 	return sub, nil
 }
 
+func (r *rabbit) Inspect(ctx context.Context, queue string) (amqp.Queue, error) {
+	session, err := r.consuming.Session(ctx)
+	if err != nil {
+		return amqp.Queue{}, err
+	}
+	return topology.Inspect(ctx, session, queue)
+}
+
 // awaitVacancy waits until a queue has no consumer, or until the broker must have
 // missed the heartbeats of one that was lost: it holds the oldest messages till then.
 func awaitVacancy(ctx context.Context, session *link.Session, queue string, lost time.Time) {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,7 +52,7 @@ func subscribe(ctx context.Context, session *link.Session, c Consumer, queue top
 			return err
 		}
 		s.roundTrip = time.Since(asked)
-		s.deliveries, err = ch.Consume(c.Queue, s.tag, false, c.Exclusive, false, false, c.Arguments)
+		s.deliveries, err = ch.Consume(c.Queue, s.tag, false, c.Settings.Exclusive, false, false, c.Arguments)
 		return err
 	})
 	if err != nil {
@@ -61,8 +62,20 @@ func subscribe(ctx context.Context, session *link.Session, c Consumer, queue top
 	return s, nil
 }
 
-func (s *subscription) Deliveries() <-chan amqp.Delivery { return s.deliveries }
-func (s *subscription) RoundTrip() time.Duration         { return s.roundTrip }
+func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
+	return func(yield func([]amqp.Delivery) bool) {
+		one := make([]amqp.Delivery, 1) // the client hands them over singly
+		for one[0] = range s.deliveries {
+			if !yield(one) {
+				return
+			}
+			clear(one)
+		}
+	}
+}
+
+func (s *subscription) Window() int              { return s.consumer.Window }
+func (s *subscription) RoundTrip() time.Duration { return s.roundTrip }
 
 func (s *subscription) Life() context.Context {
 	if s.channel.Raw.IsClosed() {

@@ -4,10 +4,13 @@ package transport
 
 import (
 	"context"
+	"iter"
+	"math"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/topology"
@@ -37,6 +40,8 @@ type Transport interface {
 	Prepare(ctx context.Context, l topology.Listening) error
 	// Subscribe waits for a connection and starts a consumer.
 	Subscribe(ctx context.Context, c Consumer) (Subscription, error)
+	// Inspect returns how many messages are ready in a queue, and how many consumers it has.
+	Inspect(ctx context.Context, queue string) (amqp.Queue, error)
 	// Get fetches one message, if there is one, and settles it as handle says.
 	Get(ctx context.Context, queue string, handle func(*amqp.Delivery) Verdict) (bool, error)
 
@@ -44,6 +49,10 @@ type Transport interface {
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
 	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.
 	Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error
+	// AddCrashNote returns how many notes a message of queue has, and adds one if that is below limit.
+	AddCrashNote(ctx context.Context, queue string, message uint64, limit int) (int, error)
+	// ClearCrashNotes removes a message's notes.
+	ClearCrashNotes(ctx context.Context, queue string, message uint64) error
 
 	// Session waits for the consuming connection, on which administration is
 	// done because no resource alarm blocks it. Nothing may be published on it.
@@ -59,7 +68,7 @@ type Consumer struct {
 	// Name labels the consumer in the broker's tools.
 	Name      string
 	Window    int
-	Exclusive bool
+	Settings  *config.Listener
 	Arguments amqp.Table
 	// Declare declares the queue first, even if it exists, since it may be new to the topology.
 	Declare bool
@@ -68,12 +77,18 @@ type Consumer struct {
 	Succeeds time.Time
 }
 
+// NoWindow is the window of a subscription that has no limit.
+const NoWindow = math.MaxInt32
+
 // Subscription is one consumer on a channel of its own. Its delivery tags rise.
 type Subscription interface {
-	// Deliveries is closed after a cancel, by either side, and with the channel.
-	Deliveries() <-chan amqp.Delivery
+	// Deliveries yields those that arrive together, in a slice that it may reuse.
+	// It ends after a cancel, by either side, and with the channel.
+	Deliveries() iter.Seq[[]amqp.Delivery]
+	// Window returns how many deliveries may be unsettled, which may be [NoWindow].
+	Window() int
 	// Life ends, with the cause, when the channel closes. Asked for after
-	// Deliveries has closed, it is live only if the consumer was cancelled.
+	// Deliveries has ended, it is live only if the consumer was cancelled.
 	Life() context.Context
 	// RoundTrip returns how long the broker took to answer while subscribing.
 	RoundTrip() time.Duration

@@ -7,8 +7,10 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"time"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/relay"
@@ -32,11 +34,9 @@ type Plan struct {
 
 	// Transport makes the transport, which is RabbitMQ unless an option replaces this.
 	Transport func(link.Options, *topology.Registry) transport.Transport
-	// These go to the listeners; see [listener.Parts].
-	SkipPauses bool
-	Began      func(d *listener.Delivery)
-	Ended      func(d *listener.Delivery, err error, held bool)
-	Observers  []func(d *listener.Delivery, outcome listener.Outcome, cause error)
+	// These go to the listeners; see [consume.Environment].
+	Until     func(time.Time) time.Duration
+	Observers []func(consume.Event)
 	// Outboxes each join the application, and return the relay that it is to run.
 	Outboxes []func(deps.Shared, *template.Template) (*relay.Relay, error)
 	// Attach functions run once the application is built. Each returns what undoes it at the stop.

@@ -1,4 +1,4 @@
-package listener
+package consume
 
 import (
 	"maps"
@@ -18,8 +18,8 @@ import (
 // account is the broker's side of a channel. It fails the test on any frame
 // that the broker would refuse, or that settles a delivery against its verdict.
 type account struct {
-	t      *testing.T
-	ledger *ledger
+	t     *testing.T
+	acker *acker
 
 	mu          sync.Mutex
 	last        uint64
@@ -30,7 +30,7 @@ type account struct {
 
 func newAccount(t *testing.T, window int, hungry bool) *account {
 	a := &account{t: t, outstanding: map[uint64]bool{}, verdicts: map[uint64]transport.Verdict{}}
-	a.ledger = newLedger(window, a.receive, func() bool { return hungry })
+	a.acker = newAcker(window, a.receive, func() bool { return hungry })
 	return a
 }
 
@@ -55,25 +55,25 @@ func (a *account) receive(frames []transport.Settlement) {
 }
 
 // deliver returns nil if the window is full.
-func (a *account) deliver() *ledgerEntry {
+func (a *account) deliver() *ackEntry {
 	a.mu.Lock()
-	if len(a.outstanding) == a.ledger.window {
+	if len(a.outstanding) == a.acker.window {
 		a.mu.Unlock()
 		return nil
 	}
 	a.last++
 	a.outstanding[a.last] = true
 	a.mu.Unlock()
-	e := new(ledgerEntry)
-	a.ledger.enter(e, a.last, 1)
+	e := &ackEntry{tag: a.last, size: 1}
+	a.acker.enter(e)
 	return e
 }
 
-func (a *account) settle(e *ledgerEntry, verdict transport.Verdict) {
+func (a *account) settle(e *ackEntry, verdict transport.Verdict) {
 	a.mu.Lock()
 	a.verdicts[e.tag] = verdict
 	a.mu.Unlock()
-	a.ledger.settle(e, verdict)
+	a.acker.settle(e, verdict)
 }
 
 func (a *account) unacked() int {
@@ -82,13 +82,13 @@ func (a *account) unacked() int {
 	return len(a.outstanding)
 }
 
-func TestLedgerSettlesEachDeliveryOnceAndAsTold(t *testing.T) {
+func TestAckerSettlesEachDeliveryOnceAndAsTold(t *testing.T) {
 	verdicts := append(slices.Repeat([]transport.Verdict{transport.Ack}, 12), transport.Requeue, transport.HandBack, transport.Reject)
 	for seed := range uint64(150) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			a := newAccount(t, 1+random.IntN(1<<random.IntN(7)), random.IntN(2) == 0)
-			var open []*ledgerEntry
+			var open []*ackEntry
 			var workers sync.WaitGroup
 			for range 400 {
 				switch dice := random.IntN(100); {
@@ -105,35 +105,35 @@ func TestLedgerSettlesEachDeliveryOnceAndAsTold(t *testing.T) {
 					} else {
 						workers.Go(func() { a.settle(e, verdict) })
 					}
-				default: // however slow the open ones are, no other waits longer than linger
-					time.Sleep(linger + 1)
+				default: // however slow the open ones are, no other waits longer than maxAckDelay
+					time.Sleep(maxAckDelay + 1)
 					synctest.Wait()
 					require.Equal(t, len(open), a.unacked(), "seed %d", seed)
 				}
 			}
 			workers.Wait()
-			a.ledger.close()
+			a.acker.close()
 			require.Equal(t, len(open), a.unacked(), "seed %d", seed)
 		})
 	}
 }
 
-func TestLedgerMergesAStream(t *testing.T) {
+func TestAckerMergesAStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAccount(t, 250, true)
 		for range 10_000 {
 			a.settle(a.deliver(), transport.Ack)
 		}
-		a.ledger.close()
+		a.acker.close()
 		assert.Zero(t, a.unacked())
 		assert.LessOrEqual(t, a.frames, 10_000/125+2)
 	})
 }
 
-func TestLedgerAcksAtOnceWhereWaitingWouldCost(t *testing.T) {
+func TestAckerAcksAtOnceWhereWaitingWouldCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		quiet := newAccount(t, 250, true)
-		defer quiet.ledger.close()
+		defer quiet.acker.close()
 		for range 3 {
 			quiet.settle(quiet.deliver(), transport.Ack)
 			assert.Zero(t, quiet.unacked(), "a listener that goes idle")
@@ -142,7 +142,7 @@ func TestLedgerAcksAtOnceWhereWaitingWouldCost(t *testing.T) {
 
 		for _, held := range []int{0, 15} {
 			narrow := newAccount(t, held+1, true)
-			defer narrow.ledger.close()
+			defer narrow.acker.close()
 			for range held {
 				narrow.deliver()
 			}
@@ -151,5 +151,22 @@ func TestLedgerAcksAtOnceWhereWaitingWouldCost(t *testing.T) {
 				require.Equal(t, held, narrow.unacked(), "the only free slot of the window")
 			}
 		}
+	})
+}
+
+func TestAckerWithholdsUntilToldOtherwise(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newAccount(t, 4, true)
+		defer a.acker.close()
+		a.acker.withhold(true)
+		for _, verdict := range []transport.Verdict{transport.Ack, transport.Requeue, transport.Ack, transport.Ack} {
+			a.settle(a.deliver(), verdict)
+		}
+		time.Sleep(time.Minute)
+		assert.Equal(t, 4, a.unacked())
+		assert.Equal(t, ackState{full: true}, a.acker.state())
+
+		a.acker.withhold(false)
+		assert.Zero(t, a.unacked())
 	})
 }

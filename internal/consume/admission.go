@@ -1,0 +1,144 @@
+package consume
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/wire"
+	public "github.com/springhare/springhare/template/message"
+)
+
+// roomForParts and max-prefetch-size bound what is unpacked and unfinished.
+const roomForParts = 8192
+
+// admission turns deliveries into jobs in the backlog, in order. Most pass on
+// the goroutine that reads them. One that may have to wait goes through slow,
+// and so do those behind it, so that reading never stops.
+type admission struct {
+	*run
+	slow         workQueue
+	parts, bytes atomic.Int64
+	freed        chan struct{}
+}
+
+func (a *admission) admit(j *job) {
+	s := j.sub.source
+	switch {
+	case s.crashes.arrived(j):
+		a.slow.add(j, func(j *job) {
+			if j.wanted() && s.queue.unfit(&j.raw) == nil {
+				s.crashes.examine(a.settling, j)
+			}
+			a.enter(j)
+		})
+	case !a.slow.idle() || s.queue.unpacks(&j.raw):
+		a.slow.add(j, a.enter)
+	default:
+		a.enter(j)
+	}
+}
+
+func (a *admission) enter(j *job) {
+	s := j.sub.source
+	if err := s.queue.unfit(&j.raw); err != nil {
+		a.settler.setAside(j, err)
+		return
+	}
+	if j.alone = s.crashes.isolates(j); j.alone {
+		a.isolating.Store(true)
+	}
+	if s.queue.unpacks(&j.raw) {
+		a.unpack(j)
+	} else {
+		a.push(j)
+	}
+}
+
+func (a *admission) push(j *job) {
+	if a.ordered() && j.wanted() {
+		if err := protect(func() error { j.key = a.Key(j.newCall()); return nil }); err != nil {
+			a.settler.setAside(j, err)
+			return
+		}
+	}
+	if !a.backlog.push(j) {
+		a.settler.drop(j)
+	}
+}
+
+// unpack queues the parts of a producer batch. If it is damaged, the sound parts
+// are handled and the batch is parked as it came.
+func (a *admission) unpack(whole *job) {
+	for a.full() && whole.wanted() {
+		select {
+		case <-a.freed:
+		case <-time.After(pollInterval):
+		}
+	}
+	if !whole.wanted() {
+		a.settler.drop(whole)
+		return
+	}
+	parts, damage := unpack(&whole.raw, a.Config)
+	if parts.Len() == 0 {
+		a.settler.setAside(whole, damage)
+		return
+	}
+	jobs := make([]*job, parts.Len(), parts.Len()+1)
+	b := &producerBatch{whole: whole}
+	for i := range jobs {
+		jobs[i] = &job{message: message{raw: parts.Part(i), isPart: true}}
+		b.bytes += int64(len(jobs[i].raw.Body))
+	}
+	if damage != nil {
+		jobs = append(jobs, &job{message: message{raw: whole.raw, isPart: true}})
+	}
+	b.parts = make([]atomic.Pointer[job], len(jobs))
+	b.unsettled.Store(int32(len(jobs)))
+	b.unfinished.Store(int32(len(jobs)))
+	a.parts.Add(int64(len(jobs)))
+	a.bytes.Add(b.bytes)
+	whole.unpacked.Store(b)
+
+	for i, j := range jobs {
+		j.sub, j.received, j.batch, j.index, j.alone = whole.sub, whole.received, b, i, whole.alone
+		b.parts[i].Store(j)
+		if i == parts.Len() {
+			b.started.Store(true)
+			a.settler.setAside(j, damage)
+			continue
+		}
+		j.sub.source.queue.recall(&j.message)
+		a.push(j)
+	}
+}
+
+func (a *admission) full() bool {
+	return a.parts.Load() >= int64(max(roomForParts, a.capacity())) || a.bytes.Load() >= a.settings.MaxPrefetchSize/2
+}
+
+// finished frees the room of a part, and reports whether it was the last of its batch.
+func (a *admission) finished(part *job) (last bool) {
+	b := part.batch
+	b.parts[part.index].Store(nil)
+	a.parts.Add(-1)
+	if last = b.unfinished.Add(-1) == 0; last {
+		a.bytes.Add(-b.bytes)
+		task.Signal(a.freed)
+	}
+	return last
+}
+
+// unpack splits a producer batch. Its error, a [Reject], comes with the parts before the damage.
+func unpack(raw *amqp.Delivery, cfg *config.Config) (wire.Batch, error) {
+	batch, err := wire.Unpack(raw, cfg.MaxInboundMessageBodySize)
+	if err != nil {
+		err = Reject(fmt.Errorf("%w: %w", public.ErrUndecodable, err))
+	}
+	return batch, err
+}

@@ -1,0 +1,130 @@
+package consume
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/springhare/springhare/internal/transport"
+)
+
+var epoch = time.Now()
+
+// now reads the monotonic clock alone, which is cheaper than [time.Now] and fits in an atomic.
+func now() time.Duration { return time.Since(epoch) }
+
+// job is a message from its arrival until it is settled or given back. It has
+// one owner at a time: admission, the backlog, a worker, the settler, or a
+// manual handler that holds it.
+type job struct {
+	message
+	sub      *subscription
+	received time.Duration
+	entry    ackEntry // unused in a part
+	// batch and index say where a part is from. unpacked is the batch that a delivery has become.
+	batch    *producerBatch
+	index    int
+	unpacked atomic.Pointer[producerBatch]
+
+	first Call // saves an allocation
+	// open is the call whose handler is running, or has returned and holds the message.
+	open atomic.Pointer[Call]
+	// failed is the latest failure, while the settler is acting on it.
+	failed *failure
+	// copyFailedAt, unless zero, is when the broker last did not take a copy of it.
+	copyFailedAt time.Time
+	// calls counts the calls made with this very delivery.
+	calls int
+	// alone is true if no other call may start beside it, and noted while it has a crash note.
+	alone bool
+	noted atomic.Bool
+	// dropped is true once it is known to be going back to the broker.
+	dropped atomic.Bool
+
+	// These belong to the backlog.
+	key string
+	// users counts what keeps the key: being unsettled, and a running call.
+	users  int
+	queued time.Time
+}
+
+// failure is a failed call that is yet to be acted on.
+type failure struct {
+	step
+	call  *Call
+	cause error
+	// declined is true once the application's recoverer has refused the message.
+	declined bool
+	// storeErr is why the message could not be parked, after storeTries tries.
+	storeErr   error
+	storeTries int
+}
+
+// producerBatch is one delivery that holds many messages. Each part is handled,
+// retried and parked by itself, and the delivery is acked after the last.
+type producerBatch struct {
+	whole *job
+	parts []atomic.Pointer[job] // those that are unfinished
+	bytes int64
+	// unsettled and unfinished count parts. One that is dropped is finished and not settled.
+	unsettled, unfinished atomic.Int32
+	// started is true once a part has been called, so that giving back the whole would repeat it.
+	started atomic.Bool
+	verdict atomic.Uint32
+}
+
+// newCall returns the next attempt at the job.
+func (j *job) newCall() *Call {
+	c := &j.first
+	if j.calls > 0 {
+		c = new(Call)
+	}
+	c.job, c.Attempt = j, j.attempts+1
+	return c
+}
+
+// refuse readies the job for parking without a call.
+func (j *job) refuse(cause error) {
+	j.failed = &failure{step: step{outcome: Parked}, call: j.newCall(), cause: cause}
+	j.attempts++
+}
+
+func (j *job) markDropped() {
+	j.dropped.Store(true)
+	j.sub.hasDropped.Store(true)
+}
+
+// isRetry reports whether this process has timed the job's next attempt.
+func (j *job) isRetry() bool { return j.attempts > 0 && (j.calls > 0 || j.raw.Redelivered) }
+
+// wanted reports whether the job may still start.
+func (j *job) wanted() bool { return j.sub.wants(j.raw.DeliveryTag) }
+
+// tell gives the broker the verdict. A producer batch gets one after its last part.
+func (j *job) tell(verdict transport.Verdict) {
+	b := j.batch
+	if b == nil {
+		j.sub.settle(j, verdict)
+		return
+	}
+	if verdict != transport.Ack {
+		b.verdict.Store(uint32(verdict))
+	}
+	if b.unsettled.Add(-1) == 0 {
+		j.sub.settle(b.whole, transport.Verdict(b.verdict.Load()))
+	}
+}
+
+// openCalls appends the open calls of a delivery, or of its parts.
+func (j *job) openCalls(calls []*Call) []*Call {
+	if c := j.open.Load(); c != nil {
+		return append(calls, c)
+	}
+	if b := j.unpacked.Load(); b != nil {
+		for i := range b.parts {
+			if part := b.parts[i].Load(); part != nil {
+				calls = part.openCalls(calls)
+			}
+		}
+	}
+	return calls
+}

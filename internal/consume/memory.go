@@ -1,0 +1,72 @@
+package consume
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"hash/fnv"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// memorySize bounds each of a memory's two generations.
+const memorySize = 1 << 15
+
+// fingerprint tells messages apart by their queue, id, stored count and body.
+// It is the same in every process.
+type fingerprint uint64
+
+func fingerprintOf(queue string, raw *amqp.Delivery) fingerprint {
+	numbers := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(raw.Body))
+	numbers = binary.BigEndian.AppendUint32(numbers, uint32(len(raw.Body)))
+	numbers = binary.BigEndian.AppendUint32(numbers, uint32(wire.OriginOf(raw).Attempts))
+	hash := fnv.New64a()
+	hash.Write(append(append(numbers, queue...), raw.MessageId...))
+	return fingerprint(hash.Sum64())
+}
+
+// record is what this process knows of a message that went back to its queue unchanged.
+type record struct {
+	history
+	// timedOut is true if the broker took it back from a call, which is yet to be counted.
+	timedOut bool
+}
+
+// memory keeps records until their messages come again, since the broker can
+// store a count only on a copy. It forgets the oldest. The zero memory is ready.
+type memory struct {
+	mu sync.Mutex
+	// Equal messages have a record each, so that none is charged with another's attempts.
+	young, old map[fingerprint][]record
+	size       int // of young
+}
+
+func (m *memory) put(id fingerprint, r record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.young == nil || m.size >= memorySize {
+		m.young, m.old, m.size = map[fingerprint][]record{}, m.young, 0
+	}
+	m.young[id] = append(m.young[id], r)
+	m.size++
+}
+
+// take removes and returns the oldest record of a message.
+func (m *memory) take(id fingerprint) (record, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	from := m.old
+	if len(from[id]) == 0 {
+		if from = m.young; len(from[id]) == 0 {
+			return record{}, false
+		}
+		m.size--
+	}
+	r := from[id][0]
+	if from[id] = from[id][1:]; len(from[id]) == 0 {
+		delete(from, id)
+	}
+	return r, true
+}

@@ -1,0 +1,180 @@
+package consume
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/task"
+)
+
+// pool is a listener's workers.
+type pool struct {
+	*run
+	group             task.Group
+	workers, inFlight atomic.Int64
+}
+
+// start starts a worker. One that is added for a backlog leaves when that is gone.
+func (p *pool) start(added bool) {
+	p.group.Go(func() {
+		p.workers.Add(1)
+		defer p.workers.Add(-1)
+		w := worker{pool: p}
+		for taken := p.backlog.take(nil, added); len(taken) > 0; taken = p.backlog.take(taken[:0], added) {
+			start := now()
+			w.jobs = append(w.jobs[:0], taken...)
+			w.process(start)
+			end := now()
+			p.sizer.sawWork(taken, start, end)
+			p.checkDeadline(end, end-start)
+			for _, j := range taken {
+				p.backlog.release(j)
+				j.sub.done()
+			}
+			clear(taken)
+		}
+	})
+}
+
+// worker handles one job or one batch at a time.
+type worker struct {
+	*pool
+	jobs  []*job // those that it still has
+	calls []*Call
+}
+
+// process calls the handler, and again for what is retried in place.
+func (w *worker) process(began time.Duration) {
+	if j := w.jobs[0]; j.alone && j.wanted() {
+		defer w.isolation.enter(w.starting)()
+		defer j.sub.acker.flush(true) // or the next crash would bring it back
+	}
+	w.jobs = slices.DeleteFunc(w.jobs, w.settler.divert)
+	for len(w.jobs) > 0 {
+		if w.await() {
+			began = now()
+		}
+		if w.jobs = slices.DeleteFunc(w.jobs, w.passOver); len(w.jobs) == 0 {
+			return
+		}
+		err := w.call(began)
+
+		var due time.Time
+		w.jobs = w.jobs[:0]
+		for _, c := range w.calls {
+			if w.conclude(c, err) {
+				w.jobs = append(w.jobs, c.job)
+				if c.job.due.After(due) {
+					due = c.job.due
+				}
+			}
+		}
+		clear(w.calls)
+		if len(w.jobs) > 0 {
+			if !task.Sleep(w.accepting, w.Until(due)) {
+				w.abandon()
+			}
+			began = now()
+		}
+	}
+}
+
+// await returns once the jobs may start, or no longer will. It reports whether it may have waited.
+func (w *worker) await() bool {
+	first := w.jobs[0]
+	if !w.gate.isShut() && !w.isolation.gate.isShut() && !w.pacer.slowed() && w.pacer.limiter == nil {
+		return false
+	}
+	w.gate.wait(w.starting)
+	if !first.alone {
+		w.isolation.gate.wait(w.starting)
+	}
+	if !w.pacer.awaitTurn(w.accepting, first.isRetry()) {
+		w.abandon() // a stop does not wait for calls that are likely to fail
+	}
+	w.pacer.awaitRate(w.starting, len(w.jobs))
+	return true
+}
+
+// passOver lets go of a job that must not be called after all.
+func (w *worker) passOver(j *job) bool {
+	if !j.wanted() {
+		w.settler.drop(j)
+		return true
+	}
+	if !j.alone {
+		return false
+	}
+	err := j.sub.source.crashes.note(w.settling, j)
+	if err != nil {
+		w.settler.parkNow(j, err)
+	}
+	return err != nil
+}
+
+// call runs the middleware and the handler once, for all of the jobs.
+func (w *worker) call(began time.Duration) error {
+	w.inFlight.Add(int64(len(w.jobs)))
+	defer w.inFlight.Add(-int64(len(w.jobs)))
+	ctx := w.jobs[0].sub.handling
+	w.calls = w.calls[:0]
+	for _, j := range w.jobs {
+		c := j.newCall()
+		c.began = began
+		j.calls++
+		j.open.Store(c)
+		j.sub.started(j)
+		w.calls = append(w.calls, c)
+		if w.settings.AcknowledgeMode == config.AcknowledgeNone {
+			_ = c.Ack() // if the channel has just closed, the message comes again
+			ctx = w.handling
+		}
+	}
+	if w.settings.HandlerTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.settings.HandlerTimeout)
+		defer cancel()
+	}
+	return protect(func() error { return w.Handle(ctx, w.calls) })
+}
+
+// conclude acts on a handler's result, and reports whether the worker is to call it again.
+func (w *worker) conclude(c *Call, err error) (again bool) {
+	j, mode := c.job, w.settings.AcknowledgeMode
+	j.sub.source.crashes.clear(w.settling, j)
+	if err = cmp.Or(c.failure, err); err == nil && mode == config.AcknowledgeManual && c.move(held, running, replying) {
+		if j.sub.gone() && c.move(revoked, held) {
+			w.settler.drop(j)
+		}
+		return false
+	}
+	c.move(ended, running, replying)
+	if err != nil {
+		c.move(ended, ackAsked)
+	}
+
+	switch state := c.state.Load(); {
+	case state == revoked:
+		w.settler.finish(j)
+	case state == acked && err != nil && mode == config.AcknowledgeNone:
+		w.report(slog.LevelError, "the handler failed, and acknowledge-mode none has no second try", c, err)
+		w.settler.tellGaveUp(c, err)
+	case state == acked:
+		if err != nil && !errors.Is(err, ErrStale) {
+			w.report(slog.LevelWarn, "the handler failed after settling its message", c, err)
+		}
+	case nackError(state) != nil:
+		return w.settler.fail(c, nackError(state))
+	case err != nil:
+		return w.settler.fail(c, err)
+	default:
+		w.settler.ack(c)
+	}
+	return false
+}

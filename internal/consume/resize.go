@@ -1,0 +1,126 @@
+package consume
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// maxRetiring stops a window from growing while this many earlier channels still hold deliveries.
+	maxRetiring = 3
+	// A resize that keeps the order holds up deliveries, so it is given up after
+	// drainLimit and not tried again for afterFailedDrain.
+	drainLimit, afterFailedDrain = 4 * time.Second, 15 * time.Second
+)
+
+// advise returns the window that the source should have while blocked of its messages wait for a pause.
+func (s *source) advise(blocked int) advice {
+	if s.sizer.fixed > 0 {
+		return advice{window: min(s.sizer.fixed, s.ceiling)}
+	}
+	busy := 1
+	for _, other := range s.sources {
+		if last := other.lastArrival.Load(); other != s && last != 0 && now()-time.Duration(last) < excessive {
+			busy++
+		}
+	}
+	if stalled := s.stalledFor(); stalled > excessive && s.pool.inFlight.Load() > 0 {
+		s.sizer.sawPace(stalled)
+	}
+	a := s.sizer.advise(busy, blocked)
+	a.window = min(a.window, s.sizer.limitFor(int(s.returns.Load())))
+	return a
+}
+
+// resize replaces the subscription if its window is far from the advice. It
+// returns how long to wait before looking again.
+func (s *source) resize() time.Duration {
+	old := s.current
+	if !old.resizable() {
+		return time.Hour
+	}
+	a, window := s.advise(s.backlog.blocked(old)), old.Window()
+	handBack := old.overflowed.Load() || float64(old.acker.state().unsettled) > a.handBackAbove
+	grow := a.window >= 2*window || (a.window > window && window < s.capacity())
+	switch {
+	case handBack:
+		old.wantOnly(old.lastBatch.Load())
+	case !old.filled.Load() || s.retiring.Load() >= maxRetiring || (!grow && float64(window) <= a.shrinkAbove):
+		return 0
+	}
+	// A lone worker's order is worth keeping, but not the wait for its slow call.
+	if s.keepsOrder() && (!handBack || s.ordered() || s.mayHaveStandby()) {
+		return s.replaceInOrder(a.window, handBack)
+	}
+	return s.replace(a.window, handBack)
+}
+
+// mayVanish reports whether the queue could be one that goes with its last consumer.
+func (s *source) mayVanish() bool {
+	return s.queue.traits.Temporary || (!s.queue.traits.Declared && !s.queue.traits.Quorum)
+}
+
+// replace subscribes anew at once, and lets the old subscription finish beside the new.
+func (s *source) replace(window int, handBack bool) time.Duration {
+	old := s.current
+	if !handBack || s.mayVanish() {
+		if s.subscribe(s.accepting, window, s.settings.ConsumerPriority) != nil && !handBack {
+			return time.Second
+		}
+	}
+	old.cancel(s.settling)
+	old.handBack()
+	if s.current == old {
+		s.current = nil
+	}
+	s.retiring.Add(1)
+	s.subscriptions.Go(func() {
+		defer s.retiring.Add(-1)
+		old.await(s.accepting, func() bool {
+			old.handBack() // what workers had taken and not started
+			return old.busy.Load() == 0 && old.acker.state().unsettled == 0
+		})
+		old.await(s.settling, old.finished)
+		old.close()
+	})
+	return 0
+}
+
+// replaceInOrder subscribes anew once the window is finished. What is left of it
+// then, such as a key in a long pause, goes back to the head of the queue.
+func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
+	old, ctx := s.current, s.accepting
+	if !handBack {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, drainLimit)
+		defer cancel()
+	}
+	drained := old.drain(ctx, !handBack)
+	if old.gone() || s.accepting.Err() != nil {
+		return 0
+	}
+	state := old.acker.state()
+	repeats := s.admission.parts.Load() > 0 // of a producer batch that would go back whole
+	if !handBack && (!drained || !state.full || (state.unsettled > 0 && repeats)) {
+		old.filled.Store(state.full)
+		if old.acker.withhold(false); drained && !state.full {
+			return 0
+		}
+		return afterFailedDrain
+	}
+
+	// The successor comes first where it cannot overtake: it keeps an auto-delete
+	// queue, and by its priority the place of a single active consumer.
+	traits, priority := s.queue.traits, s.settings.ConsumerPriority
+	if traits.SingleActive {
+		priority++
+	}
+	s.current = nil
+	if !s.settings.Exclusive && (traits.SingleActive || (!s.ordered() && s.mayVanish()) || (state.full && state.unsettled == 0)) {
+		_ = s.subscribe(s.accepting, window, priority) // keep tries again, and tells why
+	}
+	if s.leave(old); s.current == nil {
+		_ = s.subscribe(s.accepting, window, priority)
+	}
+	return 0
+}

@@ -1,0 +1,281 @@
+package consume
+
+import (
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+const (
+	// copiesAtOnce lets the confirms of copies overlap.
+	copiesAtOnce = 256
+	// A copy that the broker did not take is tried again after this long, if its pause lasts.
+	copyAgainAfter = 10 * time.Second
+)
+
+// settler takes every job to its end. Nothing in it holds a worker or waits on a
+// goroutine of its own: a pause is spent in the backlog, and a copy is made in a work queue.
+type settler struct {
+	*run
+	copies, recoveries workQueue
+
+	// unparked counts the jobs whose parking has failed, and parkErr is the latest reason.
+	unparked         atomic.Int64
+	parkErr          atomic.Pointer[error]
+	explainedParking atomic.Bool
+}
+
+func (s *settler) ack(c *Call) {
+	s.observe(Event{Call: c, Outcome: Acked})
+	s.pacer.record(c.Attempt, nil)
+	if c.state.Load() == acked { // by hand, so perhaps long after the call
+		s.sizer.progress.Store(int64(now()))
+	}
+	s.settle(c.job, transport.Ack)
+}
+
+func (s *settler) settle(j *job, verdict transport.Verdict) {
+	j.tell(verdict)
+	s.finish(j)
+}
+
+// finish is the last step of every job, settled or not.
+func (s *settler) finish(j *job) {
+	j.open.Store(nil)
+	if j.failed != nil && j.failed.storeErr != nil {
+		s.unparked.Add(-1)
+	}
+	if j.noted.Load() {
+		s.copies.add(j, func(j *job) { j.sub.source.crashes.clear(s.settling, j) })
+	}
+	s.backlog.release(j)
+	if b := j.batch; b != nil && s.admission.finished(j) {
+		if b.unsettled.Load() > 0 {
+			b.whole.markDropped()
+		}
+		s.finish(b.whole)
+	}
+}
+
+// drop lets go of a job that goes back with its channel, and spends no attempt.
+// The rest of a started producer batch is copied so that no part repeats, except
+// where that would put it out of order.
+func (s *settler) drop(j *job) {
+	if j.batch == nil || !j.batch.started.Load() || s.ordered() || j.sub.gone() {
+		s.leaveUnsettled(j)
+		return
+	}
+	s.copies.add(j, func(j *job) {
+		if j.sub.gone() || j.sub.source.queue.copyBack(s.settling, &j.message, 0) != nil {
+			s.leaveUnsettled(j)
+		} else {
+			s.settle(j, transport.Ack)
+		}
+	})
+}
+
+func (s *settler) leaveUnsettled(j *job) {
+	if j.sub.timedOut.Load() {
+		j.due = time.Time{} // or a longer pause would time out again and again
+	}
+	if j.attempts > 0 || j.timedOut {
+		j.sub.source.queue.remember(&j.message, record{history: j.history, timedOut: j.timedOut})
+	}
+	j.markDropped()
+	s.finish(j)
+}
+
+// divert takes a job from a worker if it has come before its time, or with a
+// failure that is yet to be counted.
+func (s *settler) divert(j *job) bool {
+	switch {
+	case j.timedOut && j.wanted():
+		j.timedOut = false
+		c := j.newCall()
+		j.calls++
+		return !s.fail(c, errTimedOut)
+	case !j.due.IsZero() && s.Until(j.due) > 0:
+		s.postpone(j)
+		return true
+	}
+	return false
+}
+
+func (s *settler) nackHeld(c *Call) {
+	c.job.sub.busy.Add(1)
+	defer c.job.sub.done()
+	s.fail(c, nackError(c.state.Load()))
+}
+
+// fail applies the failure policy, and reports whether the worker is to call
+// the handler again once the job is due.
+func (s *settler) fail(c *Call, cause error) (again bool) {
+	j := c.job
+	j.open.Store(nil)
+	if j.sub.handling.Err() != nil { // cut short, which is no fault of the message
+		s.drop(j)
+		return false
+	}
+	s.pacer.record(c.Attempt, cause)
+	next := j.fail(&s.settings, cause)
+	j.failed, j.due = &failure{step: next, call: c, cause: cause}, time.Now().Add(next.wait)
+	if next.outcome == Parked {
+		j.due = time.Time{}
+		s.park(j)
+		return false
+	}
+	s.report(slog.LevelWarn, "the handler failed", c, cause, slog.String("outcome", string(next.outcome)), slog.Duration("pause", next.wait))
+	if again = next.outcome == Retried && !s.ordered(); again || s.ordered() {
+		s.announce(j, Retried)
+	}
+	if !again {
+		s.postpone(j)
+	}
+	return again
+}
+
+// announce tells the observers what became of the job's latest failure, if they have not been told.
+func (s *settler) announce(j *job, outcome Outcome) {
+	f := j.failed
+	if f == nil {
+		return
+	}
+	e := Event{Call: f.call, Outcome: outcome, Cause: f.cause}
+	if outcome == Delayed {
+		e.Delay = f.wait
+	}
+	j.failed = nil
+	s.observe(e)
+}
+
+// postpone sees to it that a job is tried again once it is due. It is called
+// again after each part of the wait. What the broker will not take as a copy is
+// requeued, and what it cannot safely take back is retried in place.
+func (s *settler) postpone(j *job) {
+	q, wait := j.sub.source.queue, s.Until(j.due)
+	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.copyFailedAt) >= copyAgainAfter
+	if f := j.failed; f != nil && f.outcome == Delayed && j.copyFailedAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
+		delay = f.wait
+	}
+	switch {
+	case j.sub.gone():
+		s.drop(j)
+	case copies && (delay > 0 || (wait <= 0 && j.failed != nil && q.needsCopy(&j.message))):
+		s.copies.add(j, func(j *job) { s.copyBack(j, delay) })
+	case wait > 0:
+		if !s.ordered() {
+			wait = min(wait, copyAgainAfter)
+		}
+		if !s.backlog.pause(j, wait, s.postpone) {
+			s.drop(j)
+		}
+	case j.failed != nil && q.canRequeue(&j.message):
+		q.remember(&j.message, record{history: history{attempts: j.attempts, requeues: j.requeues}})
+		s.announce(j, j.failed.outcome)
+		s.settle(j, transport.Requeue)
+	default:
+		if s.announce(j, Retried); !s.backlog.retry(j) {
+			s.drop(j)
+		}
+	}
+}
+
+func (s *settler) copyBack(j *job, delay time.Duration) {
+	if j.sub.gone() {
+		s.drop(j)
+		return
+	}
+	if err := j.sub.source.queue.copyBack(s.settling, &j.message, delay); err != nil {
+		s.throttle.Log(slog.LevelWarn, "a failed message waits in this process, since the broker did not take its copy", err)
+		j.copyFailedAt = time.Now()
+		s.postpone(j)
+		return
+	}
+	if j.failed != nil {
+		s.announce(j, j.failed.outcome)
+	}
+	s.settle(j, transport.Ack)
+}
+
+// setAside parks a job that never reaches the handler.
+func (s *settler) setAside(j *job, cause error) {
+	j.refuse(cause)
+	s.park(j)
+}
+
+// parkNow is setAside for a caller that waits for the first try.
+func (s *settler) parkNow(j *job, cause error) {
+	j.refuse(cause)
+	s.tryToPark(j)
+}
+
+func (s *settler) park(j *job) {
+	if s.Recover != nil {
+		s.recoveries.add(j, s.tryToPark)
+	} else {
+		s.copies.add(j, s.tryToPark)
+	}
+}
+
+// tryToPark gives up on a job. If that fails, the message stays unacked and the
+// listener is unhealthy until another try works.
+func (s *settler) tryToPark(j *job) {
+	if j.sub.gone() {
+		s.leaveUnsettled(j)
+		return
+	}
+	f := j.failed
+	verdict, outcome, err := s.recoverOrPark(j)
+	if err != nil {
+		if s.parkErr.Store(&err); f.storeErr == nil {
+			s.unparked.Add(1)
+		}
+		f.storeErr, f.storeTries = err, f.storeTries+1
+		s.report(slog.LevelError, "a failed message cannot be put away, and stays unacked", f.call, err)
+		if !s.backlog.pause(j, grow(100*time.Millisecond, 2, f.storeTries-1, 5*time.Second), s.park) {
+			s.leaveUnsettled(j)
+		}
+		return
+	}
+	s.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
+	s.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
+	s.settle(j, verdict)
+	s.tellGaveUp(f.call, f.cause)
+}
+
+func (s *settler) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
+	q, f := j.sub.source.queue, j.failed
+	if s.Recover != nil && !f.declined {
+		err := protect(func() error { return s.Recover(s.settling, f.call, f.cause) })
+		if f.declined = IsReject(err); !f.declined {
+			return transport.Ack, Recovered, err
+		}
+	}
+	verdict, outcome, err := q.giveUp(s.settling, &j.message, f.cause)
+	if outcome == Parked && !q.traits.Declared && !s.explainedParking.Swap(true) {
+		s.log.Info("parking in a queue of its own, since this queue's dead-letter exchange is unknown; to use that, set recoverer: reject",
+			"queue", q.name, "parking_queue", wire.ParkingQueue(q.name))
+	}
+	return verdict, outcome, err
+}
+
+func (s *settler) tellGaveUp(c *Call, cause error) {
+	if s.GaveUp == nil {
+		return
+	}
+	if err := protect(func() error { return s.GaveUp(s.settling, c, cause) }); err != nil {
+		s.report(slog.LevelWarn, "the requester could not be told of the failure", c, err)
+	}
+}
+
+// problem returns why some message cannot be parked, or nil.
+func (s *settler) problem() error {
+	if s.unparked.Load() == 0 {
+		return nil
+	}
+	return *s.parkErr.Load()
+}

@@ -1,0 +1,251 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/topology"
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+const (
+	argPriority = "x-priority"
+	// checkEvery is how often a window is looked at unasked, and a subscription that has had nothing asks why.
+	checkEvery = 2 * time.Second
+)
+
+// source keeps a listener subscribed to one queue. Its goroutine owns current.
+type source struct {
+	*run
+	queue   *queue
+	crashes *crashFinder
+	// review asks for another look at the window.
+	review chan struct{}
+
+	prepared bool
+	current  *subscription
+	// ceiling bounds the window after one has outlasted the consumer timeout.
+	ceiling int
+	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
+	// retiring counts the earlier subscriptions that still hold deliveries.
+	retiring atomic.Int32
+	// returns is how often the latest delivery had come back to the queue.
+	returns     atomic.Int32
+	lastArrival atomic.Int64
+
+	// trouble is why there is no subscription.
+	trouble atomic.Pointer[error]
+	// standby is true if another consumer seems to be the queue's single active one.
+	standby atomic.Bool
+}
+
+func newSource(r *run, name string) *source {
+	q := &queue{name: name, settings: &r.settings, transport: r.Transport, memory: r.memory}
+	return &source{run: r, queue: q, crashes: newCrashFinder(q, r.capacity()), review: make(chan struct{}, 1), ceiling: maxWindow}
+}
+
+// keepsOrder reports whether the order of the queue could matter to the handler.
+func (s *source) keepsOrder() bool {
+	return s.ordered() || s.workers() == 1 || s.settings.Exclusive || s.queue.traits.SingleActive
+}
+
+// mayHaveStandby reports whether another consumer may be waiting for this one to go.
+func (s *source) mayHaveStandby() bool {
+	return s.settings.Exclusive || s.queue.traits.SingleActive || !s.queue.traits.Declared
+}
+
+func (s *source) sawDelivery(j *job) {
+	s.lastArrival.Store(int64(j.received))
+	if s.standby.Load() {
+		s.standby.Store(false)
+	}
+	if j.unexplained {
+		s.returns.Store(int32(max(wire.DeliveryCount(&j.raw), 1)))
+	} else if !j.raw.Redelivered && s.returns.Load() != 0 {
+		s.returns.Store(0)
+	}
+}
+
+// start makes the first attempt to subscribe, and returns a failure that should
+// stop the service. It reports whether a delivery is to be expected at once.
+func (s *source) start(ctx context.Context, connected bool) (expected bool, err error) {
+	if !connected {
+		s.trouble.Store(&wire.ErrDisconnected)
+		return false, nil
+	}
+	switch expected, err = s.join(ctx); {
+	case err == nil:
+		return expected, nil
+	case excluded(err), errors.Is(err, wire.ErrNoQueue) && !s.settings.MissingQueuesFatal, topology.Pending(err) && !s.Config.FailFast:
+		s.note(err)
+		return false, nil
+	}
+	return false, fmt.Errorf("queue %q: %w", s.queue.name, err)
+}
+
+// join subscribes where there is no subscription. The first time, it makes sure
+// that failed messages will have somewhere to go.
+func (s *source) join(ctx context.Context) (expected bool, err error) {
+	if !s.prepared {
+		listening := topology.Listening{Queue: s.queue.name, Settings: &s.settings, Ordered: s.ordered(), Recovers: s.Recover != nil}
+		if err := s.Transport.Prepare(ctx, listening); err != nil {
+			return false, err
+		}
+		s.queue.traits, s.prepared = s.Topology.Traits(s.queue.name), true
+	}
+	before, _ := s.Transport.Inspect(ctx, s.queue.name) // if that fails, the subscription tells why
+	s.standby.Store(s.queue.traits.SingleActive && before.Consumers > 0)
+	window := s.advise(0).window
+	if s.sizer.fixed == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
+		window = 1 // it grows at the first delivery, unless that has been through crashes
+	}
+	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.settings.ConsumerPriority)
+}
+
+// excluded reports whether another consumer has the queue to itself.
+func excluded(err error) bool {
+	return wire.Code(err) == amqp.AccessRefused && strings.Contains(err.Error(), "exclusive use")
+}
+
+// subscribe makes a new subscription the current one.
+func (s *source) subscribe(ctx context.Context, window, priority int) error {
+	arguments := amqp.Table{}
+	maps.Copy(arguments, s.arguments)
+	if priority != 0 {
+		arguments[argPriority] = int64(priority)
+	}
+	consumer, err := s.Transport.Subscribe(ctx, transport.Consumer{
+		Queue: s.queue.name, Name: s.Name, Window: window, Settings: &s.settings, Arguments: arguments,
+		Declare: len(s.Declares) > 0, Succeeds: s.lostAt,
+	})
+	if err != nil {
+		return err
+	}
+	s.sizer.sawRoundTrip(consumer.RoundTrip())
+	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
+	s.subscriptions.Go(s.current.read)
+	if s.trouble.Swap(nil) != nil {
+		s.log.Info("subscribed", "queue", s.queue.name)
+	}
+	return nil
+}
+
+// keep resubscribes and resizes until the listener stops, and then finishes the window.
+func (s *source) keep() {
+	pauses := task.Backoff(50*time.Millisecond, time.Second/2)
+	for s.accepting.Err() == nil {
+		if s.current == nil {
+			if _, err := s.join(s.accepting); err != nil && s.accepting.Err() == nil {
+				s.note(err)
+				task.Sleep(s.accepting, pauses.NextBackOff())
+			}
+			continue
+		}
+		since, sub := time.Now(), s.current
+		if s.watch(sub); !sub.gone() || s.current != sub {
+			continue
+		}
+		if s.lost(); time.Since(since) > time.Second {
+			pauses.Reset()
+		} else {
+			task.Sleep(s.accepting, pauses.NextBackOff())
+		}
+	}
+	if s.current != nil {
+		s.finish(s.current)
+	}
+}
+
+// watch returns once sub is lost or replaced, or the listener stops.
+func (s *source) watch(sub *subscription) {
+	check := time.NewTicker(checkEvery)
+	defer check.Stop()
+	rests, review := task.Backoff(time.Millisecond, 100*time.Millisecond), s.review
+	var rested <-chan time.Time
+	mayStandBy := true
+	for s.current == sub {
+		select {
+		case <-review:
+			review, rested = nil, time.After(rests.NextBackOff()+s.resize())
+		case <-rested:
+			review = s.review
+		case <-check.C:
+			task.Signal(s.review)
+			mayStandBy = mayStandBy && !sub.received.Load() && s.checkStandby(sub)
+		case <-sub.life.Done():
+			return
+		case <-s.accepting.Done():
+			return
+		}
+	}
+}
+
+// checkStandby infers what AMQP 0-9-1 does not tell, and reports whether that could still change.
+func (s *source) checkStandby(sub *subscription) bool {
+	q, err := s.Transport.Inspect(s.accepting, s.queue.name)
+	others := err == nil && q.Consumers > 1
+	s.standby.Store(others && (s.standby.Load() || q.Messages > 0) && !sub.received.Load())
+	return others && s.mayHaveStandby()
+}
+
+func (s *source) lost() {
+	sub := s.current
+	s.current = nil
+	waiting := sub.acker.state().unsettled - s.backlog.blocked(sub)
+	blamed := sub.close()
+	cause := context.Cause(sub.life)
+	if s.note(cause); s.ordered() && !s.queue.traits.SingleActive && !wire.Refusal(cause) && !sub.timedOut.Load() {
+		s.lostAt = time.Now() // the broker may not know yet
+	}
+	if !sub.timedOut.Load() || blamed || s.sizer.fixed == 0 || waiting <= s.capacity() {
+		return
+	}
+	if _, err := s.Transport.Inspect(s.accepting, s.queue.name); err == nil { // a deleted queue cancels too
+		s.ceiling = max(waiting/4, s.capacity())
+		s.log.Warn("holding fewer messages than prefetch says, since they outlasted the consumer timeout", "queue", s.queue.name, "window", s.ceiling)
+	}
+}
+
+// note records why there is no subscription, and logs it if that is news.
+func (s *source) note(err error) {
+	before := s.trouble.Swap(&err)
+	switch {
+	case before != nil && wire.Code(*before) == wire.Code(err):
+	case excluded(err):
+		s.log.Info("standing by, since another consumer is exclusive", "queue", s.queue.name)
+	default:
+		s.log.Warn("not subscribed", "queue", s.queue.name, "error", err)
+	}
+}
+
+// finish ends a subscription gracefully.
+func (s *source) finish(sub *subscription) {
+	if s.keepsOrder() {
+		sub.drain(s.settling, s.mayHaveStandby() && sub.Window() < transport.NoWindow)
+		s.leave(sub)
+		return
+	}
+	sub.cancel(s.settling)
+	sub.await(s.settling, sub.finished)
+	sub.close()
+}
+
+// leave closes a drained subscription. A cancel first keeps the acks from bringing
+// new deliveries, which would only be returned. But it lets a standby start, so it
+// is used only where nothing that is held or on its way could be overtaken.
+func (s *source) leave(sub *subscription) {
+	if state := sub.acker.state(); !sub.gone() && state.unsettled == 0 && (state.full || !s.mayHaveStandby()) {
+		sub.cancel(s.settling)
+		sub.await(s.settling, sub.finished)
+	}
+	sub.close()
+}

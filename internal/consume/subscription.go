@@ -1,0 +1,291 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+const (
+	// pollInterval is how often a wait looks at what sends no signal.
+	pollInterval = 10 * time.Millisecond
+	// A window that is not full is taken to have all that the broker has for it
+	// after quietTime with no delivery, or after fillTime.
+	quietTime, fillTime = 100 * time.Millisecond, 300 * time.Millisecond
+)
+
+var errCancelled = errors.New("the broker cancelled the consumer")
+
+// subscription is one consumer on one channel, with a window that cannot change.
+// Its deliveries are settled on that channel or not at all.
+type subscription struct {
+	transport.Subscription
+	source *source
+	acker  *acker
+	// life ends when the channel closes, or is about to.
+	life context.Context
+	end  context.CancelCauseFunc
+	// handling is the context of its calls.
+	handling  context.Context
+	interrupt context.CancelCauseFunc
+	// ended is closed once the broker sends it nothing more.
+	ended chan struct{}
+
+	// busy counts the work on its jobs that will end by itself, and soon.
+	busy    atomic.Int64
+	changed chan struct{}
+	// No delivery after lastWanted may start. lastBatch is the latest producer batch that has.
+	lastWanted, lastBatch atomic.Uint64
+	lastArrival           atomic.Int64
+
+	received, filled, overflowed, hasDropped, cancelled, timedOut atomic.Bool
+}
+
+func newSubscription(from *source, consumer transport.Subscription) *subscription {
+	s := &subscription{Subscription: consumer, source: from, ended: make(chan struct{}), changed: make(chan struct{}, 1)}
+	s.acker = newAcker(consumer.Window(), consumer.Settle, from.backlog.starved.Load)
+	s.life, s.end = context.WithCancelCause(consumer.Life())
+	s.handling, s.interrupt = context.WithCancelCause(from.handling)
+	s.lastWanted.Store(math.MaxUint64)
+	s.lastArrival.Store(int64(now()))
+	return s
+}
+
+func (s *subscription) gone() bool { return s.life.Err() != nil }
+
+func (s *subscription) resizable() bool {
+	return s.source.sizer.fixed == 0 && s.Window() != transport.NoWindow
+}
+
+func (s *subscription) wants(tag uint64) bool {
+	return tag <= s.lastWanted.Load() && !s.gone() && s.source.starting.Err() == nil
+}
+
+// done ends one piece of the work that busy counts.
+func (s *subscription) done() {
+	if s.busy.Add(-1) > 0 {
+		return
+	}
+	if task.Signal(s.changed); s.gone() {
+		s.interrupt(ErrStale) // which only frees the context
+	}
+}
+
+// started is told of each job whose handler is about to be called.
+func (s *subscription) started(j *job) {
+	if j.batch != nil && !j.batch.started.Swap(true) && j.raw.DeliveryTag > s.lastBatch.Load() {
+		s.lastBatch.Store(j.raw.DeliveryTag)
+	}
+}
+
+func (s *subscription) settle(j *job, verdict transport.Verdict) {
+	if s.acker.settle(&j.entry, verdict) {
+		s.source.sizer.held.Add(-1)
+		s.source.sizer.heldBytes.Add(-j.entry.size)
+	}
+	if j.unexplained && verdict != transport.HandBack { // so that a crash leaves its culprit at the head of the queue
+		s.acker.flush(true)
+	}
+}
+
+// read passes the broker's deliveries on. It never waits for anything else.
+func (s *subscription) read() {
+	defer close(s.ended)
+	for burst := range s.Deliveries() {
+		s.busy.Add(1)
+		at := now()
+		s.source.backlog.together(func() {
+			for i := range burst {
+				s.receive(&job{message: message{raw: burst[i]}, sub: s, received: at})
+			}
+		})
+		s.done()
+	}
+	// RabbitMQ 4.3 cancels a consumer that has timed out, and earlier versions close its channel.
+	cause := context.Cause(s.Life())
+	if cause == nil && !s.cancelled.Load() {
+		cause = errCancelled
+	}
+	if cause != nil {
+		s.timedOut.Store(errors.Is(cause, errCancelled) || wire.Code(cause) == amqp.PreconditionFailed)
+		s.end(cause)
+	}
+}
+
+func (s *subscription) receive(j *job) {
+	from, sizer := s.source, s.source.sizer
+	j.entry = ackEntry{job: j, tag: j.raw.DeliveryTag, size: int64(len(j.raw.Body))}
+	state, open := s.acker.enter(&j.entry)
+	if !open {
+		return
+	}
+	s.lastArrival.Store(int64(j.received))
+	if sizer.held.Add(1) == 1 {
+		sizer.progress.Store(int64(j.received))
+	}
+	budget := from.settings.MaxPrefetchSize
+	overflows := sizer.heldBytes.Add(j.entry.size) > budget && state.unsettled > 1 && state.bytes > budget/int64(len(from.sources))
+	if overflows && s.resizable() && !s.overflowed.Load() {
+		sizer.sawSize(len(j.raw.Body))
+		s.wantOnly(j.entry.tag - 1)
+		s.overflowed.Store(true)
+		task.Signal(from.review)
+	}
+	if !j.wanted() {
+		j.raw.Body = nil // the broker still has it
+		j.markDropped()
+		return
+	}
+	from.queue.recall(&j.message)
+	from.sawDelivery(j)
+	from.admission.admit(j)
+	if !s.received.Load() {
+		sizer.sawSize(int(j.entry.size))
+		s.received.Store(true)
+	}
+	if state.full {
+		s.filled.Store(true)
+		task.Signal(from.review)
+		if s.Window() < from.batchSize() {
+			from.backlog.flush()
+		}
+	}
+}
+
+// wantOnly keeps the deliveries after tag from starting.
+func (s *subscription) wantOnly(tag uint64) {
+	for last := s.lastWanted.Load(); tag < last && !s.lastWanted.CompareAndSwap(last, tag); {
+		last = s.lastWanted.Load()
+	}
+	s.source.dropUnwanted()
+}
+
+// await reports whether a condition comes true before the context or the subscription ends.
+func (s *subscription) await(ctx context.Context, condition func() bool) bool {
+	poll := time.NewTicker(pollInterval)
+	defer poll.Stop()
+	for !s.gone() && ctx.Err() == nil {
+		if condition() {
+			return true
+		}
+		select {
+		case <-s.changed:
+		case <-poll.C:
+		case <-s.life.Done():
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// finished reports whether all is done that can be done soon. A short batch then starts.
+func (s *subscription) finished() bool {
+	s.source.backlog.flush()
+	return s.busy.Load() == 0
+}
+
+// drain ends the deliveries without a cancel, which would let a standby start
+// too early: it withholds acks, so that the broker stops at a full window. It
+// reports whether the window is finished before the context ends.
+func (s *subscription) drain(ctx context.Context, mustFill bool) bool {
+	s.acker.withhold(true)
+	since := now()
+	return s.await(ctx, func() bool {
+		quiet := now()-time.Duration(s.lastArrival.Load()) > quietTime+2*s.RoundTrip()
+		complete := !mustFill || quiet || now()-since > fillTime+2*s.RoundTrip() || s.acker.state().full
+		return complete && s.finished()
+	})
+}
+
+// cancel ends the deliveries, and returns once those on their way have been read.
+func (s *subscription) cancel(ctx context.Context) {
+	s.cancelled.Store(true)
+	s.Cancel(ctx)
+	select {
+	case <-s.ended:
+	case <-ctx.Done():
+	}
+}
+
+// handBack returns the dropped deliveries of a cancelled subscription at once.
+func (s *subscription) handBack() {
+	if !s.hasDropped.Swap(false) {
+		return
+	}
+	for _, j := range s.acker.unsettled() {
+		if j.dropped.Load() {
+			s.settle(j, transport.HandBack)
+		}
+	}
+	s.acker.flush(true)
+}
+
+// close lets running work end, settles, and closes the channel, which returns
+// the rest in order. It reports whether a call was to blame for a consumer timeout.
+func (s *subscription) close() (blamed bool) {
+	from := s.source
+	if !s.gone() {
+		s.wantOnly(0)
+		s.await(from.settling, s.finished)
+	}
+	if s.gone() {
+		select { // for the cause
+		case <-s.ended:
+		case <-from.closing.Done():
+		}
+	}
+	lost := s.gone()
+	state := s.acker.close()
+	s.end(amqp.ErrClosed)
+	from.sizer.held.Add(-int64(state.unsettled))
+	from.sizer.heldBytes.Add(-state.bytes)
+	if state.unsettled > 0 {
+		from.crashes.inSeries.Store(true)
+	}
+
+	s.busy.Add(1)
+	defer s.done()
+	blamed = s.revokeCalls()
+	// After another loss a call goes on, unless a replica could now start the next with its key.
+	if s.timedOut.Load() {
+		s.interrupt(errTimedOut)
+	} else if lost && from.ordered() {
+		s.interrupt(ErrStale)
+	}
+	from.dropUnwanted()
+	s.Close(from.closing)
+	<-s.ended
+	return blamed
+}
+
+// revokeCalls ends the calls that hold their message, and after a consumer
+// timeout counts as failed those that took most of their message's time.
+func (s *subscription) revokeCalls() (blamed bool) {
+	var calls []*Call
+	for _, j := range s.acker.unsettled() {
+		calls = j.openCalls(calls)
+	}
+	for _, c := range calls {
+		j := c.job
+		toBlame := s.timedOut.Load() && 2*(now()-c.began) >= now()-j.received
+		switch {
+		case c.move(revoked, held):
+			j.timedOut = toBlame
+			s.source.settler.drop(j)
+		case toBlame && c.move(revoked, running, replying):
+			s.source.queue.remember(&j.message, record{history: j.history, timedOut: true})
+		default:
+			continue
+		}
+		blamed = blamed || toBlame
+	}
+	return blamed
+}
