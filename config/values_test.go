@@ -38,7 +38,7 @@ func TestValues(t *testing.T) {
 		},
 		"empty": {
 			props("port=", "addresses=", "virtual-host=", "password=", "listener=", "listener.simple.prefetch="),
-			values{"addresses": "[localhost:5672]", "virtual-host": "/", "password": "", "listener.simple.prefetch": "250"},
+			values{"addresses": "[localhost:5672]", "virtual-host": "/", "password": "", "listener.simple.prefetch": "auto"},
 		},
 		"the first address decides": {
 			rabbit(`addresses: "amqps://u:p:q@a/v/w, x:y@[::1]:1/z", username: n, password: "${UNSET}", virtual-host: n`),
@@ -79,7 +79,7 @@ func TestValues(t *testing.T) {
 		},
 		"direct": {
 			props("listener.type=direct", "listener.direct.consumers-per-queue=3", "listener.simple.prefetch=1"),
-			values{"listener.direct.consumers-per-queue": "3", "listener.direct.prefetch": "250", "listener.direct.missing-queues-fatal": "false"},
+			values{"listener.direct.consumers-per-queue": "3", "listener.direct.prefetch": "auto", "listener.direct.missing-queues-fatal": "false"},
 		},
 		"unused placeholders": {props("addresses=a", "host=${X}", "stream.host=${X}", "ssl.key-store=${X}", "own=${X}"), values{"addresses": "[a:5672]"}},
 	}.run(t)

@@ -73,7 +73,7 @@ func TestAReceiveThatFailsLosesNothing(t *testing.T) {
 	r, ctx := testapp.New(t), testapp.Context(t)
 	r.Declare("work", amqp.Table{"x-queue-type": "quorum"})
 	r.Fill("work", 1)
-	tmpl, busy := r.Start("template.receive-timeout: -1").Template(), errors.New("busy")
+	tmpl, busy := r.Start("template.receive-timeout: -1\nlistener.simple.max-deliveries: 30").Template(), errors.New("busy")
 
 	assert.Panics(t, func() {
 		_, _ = template.Receive(ctx, tmpl, "work", func(context.Context, *template.Received[int]) error { panic(busy) })
@@ -86,7 +86,8 @@ func TestAReceiveThatFailsLosesNothing(t *testing.T) {
 		require.ErrorIs(t, err, busy)
 		require.True(t, found)
 	}
-	r.AwaitReady("work", 1)
+	assert.Equal(t, int64(30), r.Take("work.dlq", 1)[0].Headers["x-springhare-parked-attempts"])
+	r.AwaitReady("work", 0)
 }
 
 func TestRequestsThatGetNoReply(t *testing.T) {

@@ -43,7 +43,7 @@ func TestConfigAsJSON(t *testing.T) {
 	var got map[string]any
 	require.NoError(t, json.Unmarshal([]byte(runIn(t, sample, "config", "--json", "--show-secrets").stdout), &got))
 	assert.Subset(t, got, map[string]any{
-		"addresses": []any{"mq.example:5672"}, "password": "hush", "listener.simple.prefetch": 250.0, "connection-timeout": "10s", "dynamic": true,
+		"addresses": []any{"mq.example:5672"}, "password": "hush", "listener.simple.prefetch": "auto", "connection-timeout": "10s", "dynamic": true,
 	})
 }
 

@@ -159,6 +159,7 @@ type call struct {
 func TestKitAndBrokerAgree(t *testing.T) {
 	for name, c := range parityCases {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			if c.options = append(c.options, template.MessageID("m1")); c.body == nil {
 				c.body = Order{21}
 			}
