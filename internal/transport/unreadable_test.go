@@ -48,7 +48,7 @@ func newParking(t *testing.T, frameMax int, bodyLimit int64) *parking {
 	})
 	require.NoError(t, p.transport.Start(ctx))
 	var err error
-	p.sub, err = p.transport.Subscribe(ctx, transport.Consumer{Queue: "work", Name: "work", Window: 1})
+	p.sub, err = p.transport.Subscribe(ctx, transport.Consumer{Queue: "work", Name: "work", Window: 1, Settings: new(config.Listener)})
 	require.NoError(t, err)
 	p.consumer = p.server.Next(scripted.Consume)
 	return p
@@ -56,9 +56,11 @@ func newParking(t *testing.T, frameMax int, bodyLimit int64) *parking {
 
 func (p *parking) receive(m amqp.Publishing) *amqp.Delivery {
 	p.consumer.Deliver(scripted.Message{Publishing: m, Key: "work"})
-	d, open := <-p.sub.Deliveries()
-	require.True(p.t, open, "the connection was lost")
-	return &d
+	for burst := range p.sub.Deliveries() {
+		return new(burst[0])
+	}
+	p.t.Fatal("the connection was lost")
+	return nil
 }
 
 // park parks a delivery, and returns the copy that the server got.
