@@ -236,6 +236,23 @@ func TestAReceiverForwardsForASenderThatHasExited(t *testing.T) {
 	awaitParkedDelays(t, receiver, "shop", clog)
 }
 
+func TestWhatTheBrokerCouldNotRouteHoldsUpNoForwarder(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	sender := r.Start(shop)
+	sendDelayed(t, sender, "shop", "order", time.Second)
+	r.Take("work", 1)
+	require.NoError(t, sender.Stop(t.Context()))
+	unread := r.As(".*", ".*", "^(work|shop)$").Start("") // so it runs no forwarder
+	for range clog {
+		sendDelayed(t, unread, "shop", "odrer", time.Millisecond)
+	}
+	r.AwaitReady("springhare.delay.shop.ready", 0)
+
+	sendDelayed(t, r.Start(shop), "shop", "order", time.Second)
+	r.AwaitReady("work", 1)
+}
+
 func TestDelayedSendWithFurtherKeysIsInvalid(t *testing.T) {
 	t.Parallel()
 	tmpl := testapp.New(t).Start(shop).Template()

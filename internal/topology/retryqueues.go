@@ -47,8 +47,9 @@ func (r *Registry) IsBounded(queue string) bool {
 	return refusesWhenFull(r.queues[queue])
 }
 
+// refusesWhenFull leaves out reject-publish-dlx, which would dead-letter a retry each time that it is offered.
 func refusesWhenFull(q config.Queue) bool {
 	given := givenArguments(q)
 	limited := given[argMaxLength] != nil || given[argMaxLengthBytes] != nil
-	return limited && (given[argOverflow] == rejectPublish || given[argOverflow] == rejectPublish+"-dlx") && !IsParking(q.Name)
+	return limited && given[argOverflow] == rejectPublish && !IsParking(q.Name)
 }

@@ -16,23 +16,6 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// A quorum queue deletes a message that comes back to it more than 20 times,
-// whether or not anyone touched it. So before that a message is renewed: a
-// copy joins the end of its queue, and the original is acked.
-const (
-	// RenewOnReturn is the delivery count from which a message is renewed instead of given back.
-	RenewOnReturn = 15
-	// RenewOnArrival is the count from which it is renewed unseen, since a crash
-	// would give it back too. Queues known to dead-letter need none of that.
-	RenewOnArrival = 17
-)
-
-// Worn reports whether a delivery has come back to its queue at least limit
-// times, and the queue's delivery limit is Springhare's to deal with.
-func Worn(d *amqp.Delivery, queue topology.Traits, limit int) bool {
-	return !queue.OwnLimit && wire.DeliveryCount(d) >= limit
-}
-
 // deathRoom is what dead-lettering may add to the headers of a copy.
 const deathRoom = 2048
 

@@ -128,3 +128,19 @@ func TestReturnDoesNotWaitOutAnAlarm(t *testing.T) {
 	require.ErrorIs(t, err, wire.ErrNotSent)
 	assert.NotErrorIs(t, err, context.DeadlineExceeded)
 }
+
+func TestAForwarderSubscribesAgainAfterACancelOrAReconnect(t *testing.T) {
+	server, tr := onScript(t, delayNotice)
+	_, err := sendDelayed(testapp.Context(t), tr, 0)
+	require.NoError(t, err)
+	server.Next(scripted.Publish)
+	server.Next(scripted.Consume).CancelConsumer()
+	server.Next(scripted.Consume).Conn.Drop()
+
+	due := amqp.Publishing{MessageId: "m", Headers: wire.Delayed(nil, "order", time.Now())}
+	tag := server.Next(scripted.Consume).Deliver(scripted.Message{Publishing: due})
+	forwarded := server.Next(scripted.Publish)
+	assert.Equal(t, []any{"shop", "order", true, "m"}, []any{forwarded.Exchange, forwarded.Key, forwarded.Mandatory, forwarded.Message.MessageId})
+	assert.Empty(t, forwarded.Message.Headers)
+	assert.Equal(t, tag, server.Next(scripted.Ack).Tag)
+}
