@@ -10,13 +10,11 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework/internal/assembly"
-	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/relay"
-	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -66,19 +64,14 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 			return nil, err
 		}
 	}
-	registry := topology.NewRegistry(cfg.Dynamic)
-	for _, t := range plan.Topologies {
-		if err := registry.Add(t); err != nil {
-			return nil, err
-		}
-	}
-
 	a := &App{config: cfg, log: cmp.Or(plan.Log, slog.Default()), lenient: plan.LateListeners}
 	a.stop.done, a.stopListeners.done, a.close.done = make(chan struct{}), make(chan struct{}), make(chan struct{})
-	a.transport = plan.Transport(link.Options{Config: cfg, TLS: plan.TLS, Credentials: plan.Credentials, Log: a.log}, registry)
-	shared := deps.Shared{
-		Config: cfg, Transport: a.transport, Topology: registry, Codec: codec.New(plan.Converters, cfg.MaxInboundMessageBodySize), Log: a.log,
+	options := link.Options{Config: cfg, TLS: plan.TLS, Credentials: plan.Credentials, Log: a.log}
+	shared, err := deps.Assemble(options, plan.Topologies, plan.Converters, plan.Transport)
+	if err != nil {
+		return nil, err
 	}
+	a.transport = shared.Transport
 	a.template, a.closeTemplate = friend.Of[template.Template]().New(shared, plan.SendMiddleware)
 	a.listeners = consume.NewContainer(consume.Environment{Shared: shared, Observers: plan.Observers, Until: plan.Until})
 	a.describe = func(l listener.Listener) (consume.Spec, error) {

@@ -8,3 +8,5 @@ import (
 
 // Prepare finds nothing missing, since a kit has every queue and permission.
 func (standIn) Prepare(context.Context, topology.Listening) error { return nil }
+
+func (standIn) HasDeadLetters(context.Context, string) bool { return true }

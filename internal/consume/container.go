@@ -178,26 +178,41 @@ func (c *Container) start(ctx context.Context, regs []*registration, connect boo
 func (c *Container) subscribe(ctx context.Context, runs []*run, connect bool) error {
 	ctx, cancel := task.Either(ctx, c.life)
 	defer cancel()
-	failures := make([]error, len(runs)+1)
+	var unconnected error
 	if connect {
-		connect, failures[len(runs)] = c.env.Transport.Connect(ctx)
+		connect, unconnected = c.env.Transport.Connect(ctx)
 	}
-	var subscribers errgroup.Group
-	subscribers.SetLimit(subscribersAtOnce)
-	for i, r := range runs {
-		subscribers.Go(func() error {
-			failures[i] = r.subscribe(ctx, connect)
-			return nil
-		})
+	// All are verified before any subscribes, so that a start that is refused takes no message.
+	if connect && unconnected == nil {
+		if err := forEach(runs, func(r *run) error { return r.prepare(ctx) }); err != nil {
+			for _, r := range runs {
+				r.subscriptions.Done()
+			}
+			return err
+		}
 	}
-	_ = subscribers.Wait() // failures has them all
-	err := errors.Join(failures...)
+	err := errors.Join(forEach(runs, func(r *run) error { return r.subscribe(ctx, connect) }), unconnected)
 	if err == nil {
 		for _, r := range runs {
 			r.log.Info("listening", "queues", r.Queues)
 		}
 	}
 	return err
+}
+
+// forEach calls fn for several runs at once, and returns every failure.
+func forEach(runs []*run, fn func(*run) error) error {
+	failures := make([]error, len(runs))
+	var group errgroup.Group
+	group.SetLimit(subscribersAtOnce)
+	for i, r := range runs {
+		group.Go(func() error {
+			failures[i] = fn(r)
+			return nil
+		})
+	}
+	_ = group.Wait() // failures has them all
+	return errors.Join(failures...)
 }
 
 // desire sets what listeners should be doing, and returns those of their runs that are stopping.

@@ -128,7 +128,10 @@ func (q *queue) copyBack(ctx context.Context, m *message, delay time.Duration) e
 
 // giveUp parks a message or leaves it to the broker, and returns the verdict that must follow.
 func (q *queue) giveUp(ctx context.Context, m *message, cause error) (transport.Verdict, Outcome, error) {
-	rejects := q.traits.OwnDeadLetters || q.settings.Recoverer == config.RecovererReject
+	rejects := q.settings.Recoverer == config.RecovererReject
+	if q.traits.NamesDeadLetters && !q.traits.Temporary {
+		rejects = q.transport.HasDeadLetters(ctx, q.name)
+	}
 	circles := m.exhausted(q.settings) && wire.Rejections(&m.raw, q.name) > 0
 	switch {
 	case q.traits.Temporary && (m.isPart || circles): // there is no parking queue

@@ -92,6 +92,18 @@ func newRun(l *listener, c *Container) *run {
 	return r
 }
 
+// prepare returns all that the listener lacks and cannot wait for.
+func (r *run) prepare(ctx context.Context) (failures error) {
+	ctx, cancel := task.Either(ctx, r.accepting)
+	defer cancel()
+	for _, s := range r.sources {
+		if err := s.prepare(ctx); err != nil && !s.waitsOut(err) && r.accepting.Err() == nil {
+			failures = errors.Join(failures, fmt.Errorf("listener %q: queue %q: %w", r.Name, s.queue.name, err))
+		}
+	}
+	return failures
+}
+
 // subscribe takes the first subscriptions. It returns once the messages at the
 // head of the queues have been looked at, so that one that is near its delivery
 // limit is safe before any handler can end the process.

@@ -2,7 +2,6 @@ package consume
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"strings"
@@ -85,22 +84,35 @@ func (s *source) start(ctx context.Context, connected bool) (expected bool, err 
 	switch expected, err = s.join(ctx); {
 	case err == nil:
 		return expected, nil
-	case excluded(err), errors.Is(err, wire.ErrNoQueue) && !s.settings.MissingQueuesFatal, topology.Pending(err) && !s.Config.FailFast:
+	case s.waitsOut(err):
 		s.note(err)
 		return false, nil
 	}
 	return false, fmt.Errorf("queue %q: %w", s.queue.name, err)
 }
 
-// join subscribes where there is no subscription. The first time, it makes sure
-// that failed messages will have somewhere to go.
+// waitsOut reports whether the service starts in spite of a failure to subscribe.
+func (s *source) waitsOut(err error) bool {
+	return excluded(err) || (topology.Pending(err) && (!s.settings.MissingQueuesFatal || !s.Config.FailFast))
+}
+
+// prepare makes sure, once, that failed messages will have somewhere to go.
+func (s *source) prepare(ctx context.Context) error {
+	if s.prepared {
+		return nil
+	}
+	listening := topology.Listening{Queue: s.queue.name, Settings: &s.settings, Ordered: s.ordered(), Recovers: s.Recover != nil}
+	if err := s.Transport.Prepare(ctx, listening); err != nil {
+		return err
+	}
+	s.queue.traits, s.prepared = s.Topology.Traits(s.queue.name), true
+	return nil
+}
+
+// join subscribes where there is no subscription.
 func (s *source) join(ctx context.Context) (expected bool, err error) {
-	if !s.prepared {
-		listening := topology.Listening{Queue: s.queue.name, Settings: &s.settings, Ordered: s.ordered(), Recovers: s.Recover != nil}
-		if err := s.Transport.Prepare(ctx, listening); err != nil {
-			return false, err
-		}
-		s.queue.traits, s.prepared = s.Topology.Traits(s.queue.name), true
+	if err := s.prepare(ctx); err != nil {
+		return false, err
 	}
 	before, _ := s.Transport.Inspect(ctx, s.queue.name) // if that fails, the subscription tells why
 	s.standby.Store(s.queue.traits.SingleActive && before.Consumers > 0)

@@ -12,7 +12,9 @@ type Traits struct {
 	Declared  bool
 	Quorum    bool
 	Temporary bool
-	// OwnDeadLetters is true if the topology gives the queue a dead-letter exchange, and that is not known to be missing.
+	// NamesDeadLetters is true if the topology gives the queue a dead-letter exchange.
+	NamesDeadLetters bool
+	// OwnDeadLetters is true if, besides, that exchange is not known to be missing.
 	OwnDeadLetters bool
 	// DeadLetters is true if what the broker gives up on is known to go somewhere.
 	DeadLetters  bool
@@ -60,11 +62,12 @@ func (r *Registry) Traits(name string) Traits {
 	given := givenArguments(asPartition(q))
 	_, ownExchange := given[argDeadLetterExchange]
 	t := Traits{
-		Declared:       listed && r.declares(q) && !found.differs,
-		Quorum:         found.kind == config.Quorum || (found.kind == "" && isQuorum(given)),
-		Temporary:      q.Exclusive || q.AutoDelete || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "spring.gen-"),
-		SingleActive:   given[argSingleActive] == true,
-		OwnDeadLetters: ownExchange && !found.deadEnd,
+		Declared:         listed && r.declares(q) && !found.differs,
+		Quorum:           found.kind == config.Quorum || (found.kind == "" && isQuorum(given)),
+		Temporary:        q.Exclusive || q.AutoDelete || strings.HasPrefix(name, "amq.gen-") || strings.HasPrefix(name, "spring.gen-"),
+		SingleActive:     given[argSingleActive] == true,
+		NamesDeadLetters: ownExchange,
+		OwnDeadLetters:   ownExchange && !found.deadEnd,
 	}
 	t.DeadLetters = t.OwnDeadLetters || (t.Declared && comesWithParking(q))
 	t.OwnLimit = given[argDeliveryLimit] != nil && (t.Declared || t.OwnDeadLetters)

@@ -88,7 +88,7 @@ func TestPrepareFindsAMissingDeadLetterExchange(t *testing.T) {
 			settings := "topology.queues: [{name: work, arguments: " + arguments + "}]\n"
 			traits, warnings, err := prepare(t, b, settings)
 			require.NoError(t, err)
-			assert.Equal(t, topology.Traits{Declared: true}, traits)
+			assert.Equal(t, topology.Traits{Declared: true, NamesDeadLetters: true}, traits)
 			require.Len(t, warnings, 1)
 			assert.Contains(t, warnings[0], name+` "absent" does not exist`)
 

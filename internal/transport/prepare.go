@@ -35,6 +35,13 @@ func (r *rabbit) Prepare(ctx context.Context, l topology.Listening) error {
 	})
 }
 
+func (r *rabbit) HasDeadLetters(ctx context.Context, queue string) bool {
+	ctx, cancel := task.Within(ctx, r.publishing.Config.Template.SendTimeout)
+	defer cancel()
+	session, err := r.consuming.Session(ctx)
+	return err == nil && r.topology.FindDeadLetters(ctx, session, queue) == nil
+}
+
 // steerPartitioned takes a send to a partitioned queue of the topology straight
 // to its exchange. Any other sender's passes through the queue's entrance.
 func (r *rabbit) steerPartitioned(s *publish.Send) {

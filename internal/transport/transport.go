@@ -45,6 +45,9 @@ type Transport interface {
 	// Get fetches one message, if there is one, and settles it as handle says.
 	Get(ctx context.Context, queue string, handle func(*amqp.Delivery) Verdict) (bool, error)
 
+	// HasDeadLetters reports whether the dead-letter exchange that the topology
+	// gives queue exists now. If it does not, a reject deletes the message.
+	HasDeadLetters(ctx context.Context, queue string) bool
 	// Park stores a copy of d in the parking queue of queue.
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
 	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.

@@ -31,7 +31,8 @@ class Topology {
                 .maxLength(1000).maxLengthBytes(1 << 20).overflow(Overflow.rejectPublish).build();
         return new Declarables(
                 shop, audit, sorter, toJava, toGo, failingJava, failingGo, dead, limited,
-                parking("to.go"), parking("failing.go"), new Queue("failing.java.dlq"),
+                parking("to.go"), parking("failing.go"),
+                QueueBuilder.durable("failing.java.dlq").overflow(Overflow.rejectPublish).build(),
                 new Queue("cancel.java"), new Queue("cancel.go"), new Queue("relay"),
                 QueueBuilder.durable("work").classic().build(),
                 QueueBuilder.durable("rejecting").quorum().deadLetterExchange("audit").deliveryLimit(5).build(),
@@ -57,6 +58,6 @@ class Topology {
     }
 
     private static Queue parking(String name) {
-        return QueueBuilder.durable(name + ".dlq").quorum().deliveryLimit(-1).build();
+        return QueueBuilder.durable(name + ".dlq").quorum().deliveryLimit(-1).overflow(Overflow.rejectPublish).build();
     }
 }
