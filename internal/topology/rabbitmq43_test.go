@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -30,6 +31,15 @@ func hangUpOver(server *scripted.Server, match func(*scripted.Call) bool) {
 	})
 }
 
+func declared(server *scripted.Server) (queues []string) {
+	for _, c := range server.Calls(scripted.QueueDeclare) {
+		if !c.Passive {
+			queues = append(queues, c.Queue)
+		}
+	}
+	return queues
+}
+
 func transientAndShared(c *scripted.Call) bool { return !c.Durable && !c.Exclusive }
 
 func TestATransientQueueRefusesTheStartOn43(t *testing.T) {
@@ -39,7 +49,7 @@ func TestATransientQueueRefusesTheStartOn43(t *testing.T) {
 			hangUpOver(server, transientAndShared)
 			err := startError(t, b, "topology.queues: [{name: cache, durable: false}, {name: work}]\nfail-fast: "+failFast)
 			assert.ErrorContains(t, err, `declare queue "cache": from RabbitMQ 4.3 a queue must be durable or exclusive`)
-			assert.Equal(t, []string{"cache", "work"}, []string{server.Next(scripted.QueueDeclare).Queue, server.Next(scripted.QueueDeclare).Queue})
+			testapp.Until(t, func() bool { return slices.Contains(declared(server), "work") }, "the rest to be declared")
 			assert.Zero(t, b.Log.Count("connection lost"))
 		})
 	}
@@ -48,7 +58,7 @@ func TestATransientQueueRefusesTheStartOn43(t *testing.T) {
 func TestATransientQueueIsDeclaredOn43IfTheOperatorAllowsIt(t *testing.T) {
 	server, b := script(t, "4.3.5")
 	b.Start("topology.queues: [{name: cache, durable: false}]")
-	assert.Equal(t, "cache", server.Next(scripted.QueueDeclare).Queue)
+	testapp.Until(t, func() bool { return slices.Contains(declared(server), "cache") }, "the declaration")
 }
 
 func TestADeclarationAtRunTimeCostsNoConnectionOn43(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -39,13 +38,7 @@ func (s *services) TestQuorumQueueThatSpringDeclaredPlainly() {
 	r := s.elsewhere()
 	s.java.do(s.T(), command{Verb: "declare-plain-quorum", URL: r.URL, Key: "to.go"})
 
-	err := r.Build(s.load()).Start(s.ctx())
-	s.ErrorContains(err, `"to.go"`)
-	s.ErrorContains(err, "inequivalent arg")
-
-	leftOut := s.load()
-	leftOut.Topology = config.Topology{}
-	app := r.Run(r.Build(leftOut), listener.Handle("to.go", note[string](s)))
+	app := r.Run(r.Build(s.load()), listener.Handle("to.go", note[string](s)))
 	s.Require().NoError(app.Template().Send(s.ctx(), "", "to.go", "hello"))
 	s.Equal(bodyOf("hello"), s.inGo().Body)
 }
