@@ -17,9 +17,11 @@ type Health struct {
 	// Ready is true while the application runs, its connections are up and its
 	// listeners are healthy, which idle, paused and standby listeners are. So is a
 	// stalled one, since its handler may only be slow.
+	// With an outbox, which takes work while the broker is away, an outage does not end it.
 	Ready       bool               `json:"ready"`
 	Connections []ConnectionHealth `json:"connections"`
 	Listeners   []listener.Status  `json:"listeners"`
+	Outboxes    []OutboxHealth     `json:"outboxes,omitempty"`
 	// Delays has the exchanges whose delayed sends the application forwards. They do not count towards Ready.
 	Delays []DelayHealth `json:"delays,omitempty"`
 }
@@ -63,6 +65,7 @@ const (
 func (a *App) Health() Health {
 	phase := a.phase.Load()
 	h := Health{Live: phase != stopped, Ready: phase == running, Listeners: a.listeners.Status()}
+	h.Outboxes = a.outboxHealth()
 	for _, status := range a.transport.Connections() {
 		c := ConnectionHealth{Role: status.Role, State: stateOf(status), Address: status.Address, Reconnects: max(status.Connects-1, 0)}
 		c.Stalls = status.Stalls
@@ -84,6 +87,7 @@ func (a *App) Health() Health {
 			h.Delays = append(h.Delays, d)
 		}
 	}
+	h.Ready = h.Ready || phase == running && h.outlastsOutage()
 	return h
 }
 

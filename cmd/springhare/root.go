@@ -55,7 +55,7 @@ application.properties in . or ./config, and the environment.
 	flags.StringVar(&g.prefix, "prefix", "spring.rabbitmq", "read the settings below this `key`")
 	flags.BoolVar(&g.json, "json", false, "print JSON")
 
-	root.AddCommand(newConfigCommand(&g), newParkedCommand(&g), newQueuesCommand(&g), newSendCommand(&g), newTopologyCommand(&g))
+	root.AddCommand(newConfigCommand(&g), newOutboxCommand(&g), newParkedCommand(&g), newQueuesCommand(&g), newSendCommand(&g), newTopologyCommand(&g))
 	return root
 }
 

@@ -63,7 +63,7 @@ func OpenTelemetry(opts ...Option) framework.Option {
 		p.SendMiddleware = slices.Insert(p.SendMiddleware, 0, o.aroundSend)
 		p.HandlerMiddleware = slices.Insert(p.HandlerMiddleware, 0, o.aroundHandler)
 		p.Observers = slices.Insert(p.Observers, 0, o.countOutcome) // before the test kit reports the outcome
-		p.Attach = append(p.Attach, o.attach)
+		p.Attach = append(p.Attach, o.attach, o.attachOutboxes)
 	}
 }
 

@@ -1,0 +1,106 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/springhare/springhare/framework/outbox"
+	"github.com/springhare/springhare/listener"
+)
+
+// These roll a batch's transaction back, for another to follow.
+var (
+	errSomeDuplicate = errors.New("some of the batch are duplicates")
+	errSomeFailed    = errors.New("some of the batch have failed")
+)
+
+// Batch is [listener.Batch] with fn in one transaction, and without the duplicates.
+// If fn calls Fail on some messages, the transaction is rolled back, so that they
+// leave nothing behind, and fn is called again with the others.
+func Batch[Tx, T any](box *outbox.Box[Tx], queue string, fn func(context.Context, Tx, []*listener.Message[T]) error, opts ...listener.Option) listener.Listener {
+	in := &inbox[Tx, T]{box: box}
+	return in.bind(fn == nil, listener.Batch(queue, func(ctx context.Context, messages []*listener.Message[T]) error {
+		b := batch[Tx, T]{inbox: in, listener: messages[0].Listener, messages: messages, byID: map[string]*listener.Message[T]{}}
+		for _, m := range messages {
+			if id, err := in.idOf(m); err != nil {
+				m.Fail(err)
+			} else if b.byID[id] == nil {
+				b.byID[id] = m
+			}
+		}
+		return b.handle(ctx, fn)
+	}, ackOnReturn(opts)...))
+}
+
+// batch is one call of a batch listener.
+type batch[Tx, T any] struct {
+	*inbox[Tx, T]
+	listener string
+	messages []*listener.Message[T]
+	// byID has the messages that are still to be handled.
+	byID map[string]*listener.Message[T]
+	// singly is set once the batch is known to have duplicates.
+	singly bool
+}
+
+func (b *batch[Tx, T]) handle(ctx context.Context, fn func(context.Context, Tx, []*listener.Message[T]) error) error {
+	for len(b.byID) > 0 {
+		err := b.transact(ctx, func(ctx context.Context, tx Tx) error {
+			if err := b.claimAll(ctx, tx); err != nil || len(b.byID) == 0 {
+				return err
+			}
+			if err := fn(ctx, tx, b.remaining()); err != nil {
+				return err
+			}
+			return b.dropFailed()
+		})
+		if !errors.Is(err, errSomeDuplicate) && !errors.Is(err, errSomeFailed) {
+			return err
+		}
+	}
+	return nil
+}
+
+// claimAll records the ids, and drops the duplicates. One statement can tell only
+// how many of them there are, so finding which takes a statement for each message.
+func (b *batch[Tx, T]) claimAll(ctx context.Context, tx Tx) error {
+	ids := slices.Sorted(maps.Keys(b.byID))
+	if !b.singly {
+		claimed, err := b.claim(ctx, tx, b.listener, ids...)
+		if err == nil && claimed < len(ids) {
+			b.singly, err = true, errSomeDuplicate
+		}
+		return err
+	}
+	for _, id := range ids {
+		claimed, err := b.claim(ctx, tx, b.listener, id)
+		if err != nil {
+			return err
+		}
+		if claimed == 0 {
+			delete(b.byID, id)
+		}
+	}
+	return nil
+}
+
+// remaining returns the messages that are still to be handled, in their order.
+func (b *batch[Tx, T]) remaining() []*listener.Message[T] {
+	wanted := make(map[*listener.Message[T]]bool, len(b.byID))
+	for _, m := range b.byID {
+		wanted[m] = true
+	}
+	return slices.DeleteFunc(slices.Clone(b.messages), func(m *listener.Message[T]) bool { return !wanted[m] })
+}
+
+func (b *batch[Tx, T]) dropFailed() (err error) {
+	for id, m := range b.byID {
+		if _, failure := m.Settled(); failure != nil {
+			delete(b.byID, id)
+			err = errSomeFailed
+		}
+	}
+	return err
+}
