@@ -1,5 +1,6 @@
 // Demo plays round robin, fair dispatch and throttling on a real RabbitMQ, and
-// draws who got which message. Run it with make demo.
+// draws who got which message. It then kills a service with an outbox and one
+// without, and counts their lost and doubled orders. Run it with make demo.
 //
 // It uses the broker that SPRINGHARE_TEST_BROKER names, else the one in its
 // application.yml, and deletes the queues and exchanges that it declares.
@@ -21,13 +22,15 @@ import (
 )
 
 // patience bounds the whole demo, and again the clearing up after it.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 func main() {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	var err error
 	if job := os.Getenv(envJob); job != "" {
 		err = runJob(job)
+	} else if shop := os.Getenv(envShop); shop != "" {
+		err = runShop(shop)
 	} else {
 		err = run(context.Background())
 	}
@@ -57,15 +60,27 @@ func run(ctx context.Context) (err error) {
 
 	// The scenes mostly sleep, so all play at once, each on a queue of its own.
 	acts := programme()
-	playing, ctx := errgroup.WithContext(ctx)
+	playing, sceneCtx := errgroup.WithContext(ctx)
 	for _, act := range acts {
 		for _, scene := range act.scenes {
-			playing.Go(func() error { return scene.perform(ctx, sender.Template()) })
+			playing.Go(func() error { return scene.perform(sceneCtx, sender.Template()) })
 		}
 	}
 	if err := playing.Wait(); err != nil {
 		return err
 	}
-	screen{os.Stdout, wantsColour(os.Stdout)}.draw(acts)
+	display := screen{os.Stdout, wantsColour(os.Stdout)}
+	display.draw(acts)
+
+	// These keep the cores busy, which would upset the timing of the others.
+	crashes := crashScenes()
+	playing, sceneCtx = errgroup.WithContext(ctx)
+	for _, scene := range crashes {
+		playing.Go(func() error { return scene.perform(sceneCtx, sender.Template()) })
+	}
+	if err := playing.Wait(); err != nil {
+		return err
+	}
+	display.drawCrashes(len(acts)+1, crashes)
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(envJob) != "" {
+	if os.Getenv(envJob)+os.Getenv(envShop) != "" {
 		main()
 		return
 	}
@@ -76,6 +76,9 @@ func TestDemoDrawsEveryScene(t *testing.T) {
 		lead += counts[i] - counts[i+1]
 	}
 	assert.Positive(t, lead, "fair dispatch favours the fast listener")
+
+	// What the shop without an outbox loses depends on where the kills fall.
+	assert.Regexp(t, `commits, and then sends +300 orders, .*\n +outbox and inbox +300 orders, [12]\d kills:  0 lost,  0 doubled$`, strings.Join(printed(), "\n"))
 }
 
 func TestAnInterruptedDemoLeavesNothingBehind(t *testing.T) {

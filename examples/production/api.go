@@ -1,35 +1,34 @@
 package main
 
 import (
+	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
 	"log/slog"
 	"net/http"
 
 	"go.opentelemetry.io/otel/propagation"
-
-	"github.com/springhare/springhare/template"
 )
 
 const maxBody = 256 << 10
 
 // api is the service's public side.
 type api struct {
-	template *template.Template
-	invoices *archive
-	log      *slog.Logger
+	db  *sql.DB
+	box *box
+	log *slog.Logger
 }
 
-func serveAPI(h host, s settings, t *template.Template, invoices *archive) {
-	a, mux := api{t, invoices, h.Log}, http.NewServeMux()
+func serveAPI(h host, s settings, db *sql.DB, b *box) {
+	a, mux := api{db, b, h.Log}, http.NewServeMux()
 	mux.HandleFunc("POST /orders", a.placeOrder)
 	mux.HandleFunc("GET /invoices/{order}", a.showInvoice)
 	h.serve("api", s.APIAddress, http.MaxBytesHandler(mux, maxBody))
 }
 
-// placeOrder answers 202 only once the broker has stored the order.
+// placeOrder answers 202 once the order and its message are committed.
 func (a api) placeOrder(w http.ResponseWriter, r *http.Request) {
 	order, err := readOrder(r.Body)
 	if err != nil {
@@ -42,14 +41,23 @@ func (a api) placeOrder(w http.ResponseWriter, r *http.Request) {
 	}
 
 	ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-	if err := a.template.Send(ctx, "shop", "order.placed", order, template.MessageID("order-"+order.ID)); err != nil {
+	err = a.box.InTx(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if added, err := orders.add(ctx, tx, order.invoice()); !added {
+			return err
+		}
+		return a.box.Send(ctx, tx, "shop", "order.placed", order)
+	})
+	switch {
+	case errors.Is(err, errConflict):
+		http.Error(w, err.Error(), http.StatusConflict)
+	case err != nil:
 		a.log.Warn("an order was not accepted", "order", order.ID, "error", err)
 		w.Header().Set("Retry-After", "5")
 		http.Error(w, "the order may not have been stored; send it again", http.StatusServiceUnavailable)
-		return
+	default:
+		w.Header().Set("Location", "/invoices/"+order.ID)
+		w.WriteHeader(http.StatusAccepted)
 	}
-	w.Header().Set("Location", "/invoices/"+order.ID)
-	w.WriteHeader(http.StatusAccepted)
 }
 
 func readOrder(body io.Reader) (order Order, err error) {
@@ -64,8 +72,8 @@ func readOrder(body io.Reader) (order Order, err error) {
 }
 
 func (a api) showInvoice(w http.ResponseWriter, r *http.Request) {
-	switch invoice, err := a.invoices.get(r.PathValue("order")); {
-	case errors.Is(err, fs.ErrNotExist):
+	switch invoice, err := findInvoice(r.Context(), a.db, r.PathValue("order")); {
+	case errors.Is(err, sql.ErrNoRows):
 		http.NotFound(w, r)
 	case err != nil:
 		a.log.Error("an invoice cannot be read", "error", err)

@@ -1,17 +1,14 @@
 # This file is built into the program. An application.yml in the working
 # directory overrides it, and so does the environment: SPRING_RABBITMQ_HOST,
-# SPRING_RABBITMQ_PASSWORD, APP_ARCHIVE and so on.
+# SPRING_RABBITMQ_PASSWORD, APP_DATABASE and so on.
 app:
   api-address: 127.0.0.1:8080 # orders in, invoices out; it has no login of its own
   ops-address: 127.0.0.1:8081 # health and metrics
-  archive: invoices           # a folder, shared by all replicas
+  database: invoicing.db      # a SQLite file
 
 spring:
   rabbitmq:
     connection-name: invoicing
-    fail-fast: false    # start during an outage too, and be unready until it ends
-    template:
-      send-timeout: 5s  # answer 503 before the HTTP client gives up
     listener:
       simple:
         concurrency: 8
@@ -25,7 +22,7 @@ spring:
       queues:
         - name: orders
           type: quorum
-          max-length: 1000000 # a full queue refuses orders, and drops none
+          max-length: 1000000 # a full queue refuses orders, which then wait in the outbox
           bindings: [{exchange: shop, key: order.placed}]
         - name: invoices # for whichever service sends them to customers
           type: quorum

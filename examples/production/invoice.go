@@ -2,12 +2,13 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
 
+	"github.com/springhare/springhare/framework/inbox"
 	"github.com/springhare/springhare/listener"
-	"github.com/springhare/springhare/template"
 )
 
 // These keep a total far from overflowing.
@@ -17,7 +18,7 @@ const (
 	maxCents    = 100_000_000
 )
 
-// validID also keeps an id fit to name a file, on systems that ignore case too.
+// validID keeps an id fit for a URL.
 var validID = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,63}$`)
 
 // Order is what a customer has bought. The customer chooses its id, so that sending it twice is harmless.
@@ -62,19 +63,21 @@ func (o Order) invoice() Invoice {
 	return invoice
 }
 
-// newInvoicer returns the listener. An order may come more than once: it then
-// keeps its first invoice, and announces that again under the same message id.
-func newInvoicer(invoices *archive, t *template.Template) listener.Listener {
-	return listener.Handle("orders", func(ctx context.Context, m *listener.Message[Order]) error {
+// newInvoicer returns the listener. The inbox drops a message that comes twice, and
+// the invoice's message is stored with the invoice, so neither exists without the other.
+func newInvoicer(b *box) listener.Listener {
+	return inbox.Handle(b, "orders", func(ctx context.Context, tx *sql.Tx, m *listener.Message[Order]) error {
 		if err := m.Body.validate(); err != nil { // other services may send orders too
 			return listener.Reject(err)
 		}
 		invoice := m.Body.invoice()
-		if err := invoices.add(invoice); errors.Is(err, errConflict) {
+		added, err := invoices.add(ctx, tx, invoice)
+		if errors.Is(err, errConflict) {
 			return listener.Reject(err)
-		} else if err != nil {
+		}
+		if !added {
 			return err
 		}
-		return t.Send(ctx, "shop", "invoice.issued", invoice, template.MessageID("invoice-"+invoice.Order))
+		return b.Send(ctx, tx, "shop", "invoice.issued", invoice)
 	})
 }

@@ -1,8 +1,9 @@
 // Production is an invoicing service, put together as one would be for real use.
 //
-// It takes orders over HTTP and answers once the broker has them. A listener
-// writes an invoice for each to an archive and announces it, retrying after
-// delays while that fails. A second port serves health and Prometheus metrics.
+// It takes orders over HTTP, and stores each with its message in one transaction,
+// so it goes on taking them while the broker is away. A listener stores an invoice
+// for each and announces it, exactly once, retrying after delays while that fails.
+// A second port serves health and Prometheus metrics.
 //
 //	go run -C examples ./production
 //	curl -i localhost:8080/orders -d '{"id": "a1", "items": [{"name": "tea", "quantity": 2, "cents": 350}]}'
@@ -31,13 +32,14 @@ func main() {
 }
 
 // service is the whole application but for its logger. It stops from the bottom
-// up: orders, then the listener, then health and metrics, then the connections.
+// up: orders, then the listener, then health and metrics, then the relay and the
+// connections, and last the database.
 func service() fx.Option {
 	return fx.Options(
 		fx.WithLogger(fxLogger),
 		fx.StopTimeout(25*time.Second), // drainTime, then shutdown-timeout and the settling after it
-		fx.Provide(newSettings, newArchive, newMetrics),
-		framework.ProvideOptions((*metrics).option),
+		fx.Provide(newSettings, newDatabase, newMetrics),
+		framework.ProvideOptions((*metrics).option, (*box).Option),
 
 		fx.Module("ops", fx.Invoke(serveOps)), // a module, since those are invoked first
 		framework.Module(config.FS(packaged)),
@@ -56,7 +58,7 @@ func fxLogger(log *slog.Logger) fxevent.Logger {
 type settings struct {
 	APIAddress string
 	OpsAddress string
-	Archive    string
+	Database   string
 }
 
 func newSettings(cfg *config.Config) (settings, error) {

@@ -2,10 +2,11 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"io"
 	"log/slog"
 	"net/http"
-	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -37,16 +38,18 @@ func TestAnOrderIsSentOn(t *testing.T) {
 	kit := haretest.New(t)
 	s := run(t, kit.Option())
 
-	status, _ := s.call("POST", "api", "/orders", teaJSON)
-	assert.Equal(t, http.StatusAccepted, status)
+	for range 2 {
+		status, _ := s.call("POST", "api", "/orders", teaJSON)
+		assert.Equal(t, http.StatusAccepted, status)
+	}
+	status, _ := s.call("POST", "api", "/orders", strings.Replace(teaJSON, "350", "1", 1))
+	assert.Equal(t, http.StatusConflict, status)
+
+	require.NoError(t, s.box.Flush(t.Context()))
 	sent := haretest.Sent[Order](kit, "shop", "order.placed")
 	require.Len(t, sent, 1)
 	assert.Equal(t, tea, sent[0].Body)
 	assert.Equal(t, traceparent, sent[0].HeaderText("traceparent"))
-
-	kit.FailSends("shop", "order.placed", template.ErrUnconfirmed)
-	status, _ = s.call("POST", "api", "/orders", teaJSON)
-	assert.Equal(t, http.StatusServiceUnavailable, status)
 }
 
 func TestBadRequestsAreRefused(t *testing.T) {
@@ -62,6 +65,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		status, _ := s.call("POST", "api", "/orders", body)
 		assert.Equal(t, want, status, strings.TrimSpace(body))
 	}
+	require.NoError(t, s.box.Flush(t.Context()))
 	assert.Empty(t, haretest.Sent[[]byte](kit, haretest.Any, haretest.Any))
 	status, _ := s.call("GET", "api", "/invoices/a1", "")
 	assert.Equal(t, http.StatusNotFound, status)
@@ -77,10 +81,10 @@ func TestARepeatedOrderKeepsItsInvoice(t *testing.T) {
 	assert.Equal(t, []listener.Outcome{listener.Parked}, dearer.Outcomes())
 	require.ErrorIs(t, dearer.Err, errConflict)
 
+	require.NoError(t, s.box.Flush(t.Context()))
 	sent := haretest.Sent[Invoice](kit, "shop", "invoice.issued")
-	require.Len(t, sent, 2)
-	assert.Equal(t, teaInvoice, sent[1].Body)
-	assert.Equal(t, sent[0].MessageID, sent[1].MessageID)
+	require.Len(t, sent, 1)
+	assert.Equal(t, teaInvoice, sent[0].Body)
 	_, body := s.call("GET", "api", "/invoices/a1", "")
 	assert.JSONEq(t, `{"order": "a1", "totalCents": 700}`, body)
 }
@@ -91,10 +95,11 @@ func TestAnInvalidOrderIsParkedAtOnce(t *testing.T) {
 	assert.Equal(t, []listener.Outcome{listener.Parked}, kit.Deliver("orders", Order{ID: "a1"}).Outcomes())
 }
 
-func TestALostArchiveIsRetriedThenParkedAndCounted(t *testing.T) {
+func TestALostTableIsRetriedThenParkedAndCounted(t *testing.T) {
 	kit := haretest.New(t)
 	s := run(t, kit.Option())
-	require.NoError(t, os.Remove(s.archive))
+	_, err := s.db.ExecContext(t.Context(), "DROP TABLE invoices")
+	require.NoError(t, err)
 
 	result := kit.Deliver("orders", tea)
 	assert.Equal(t, []listener.Outcome{listener.Delayed, listener.Delayed, listener.Delayed, listener.Parked}, result.Outcomes())
@@ -122,21 +127,22 @@ func TestOnARealBroker(t *testing.T) {
 	assert.True(t, found)
 }
 
-// running is the service under test, on free ports and with an archive of its own.
+// running is the service under test, on free ports and with a database of its own.
 type running struct {
 	t         *testing.T
-	archive   string
+	db        *sql.DB
+	box       *box
 	template  *template.Template
 	addresses sync.Map // by server
 }
 
 func run(t *testing.T, opts ...framework.Option) *running {
-	s := &running{t: t, archive: t.TempDir()}
-	t.Setenv("APP_ARCHIVE", s.archive)
+	s := &running{t: t}
+	t.Setenv("APP_DATABASE", filepath.Join(t.TempDir(), "a #1?.db"))
 	t.Setenv("APP_API_ADDRESS", "127.0.0.1:0")
 	t.Setenv("APP_OPS_ADDRESS", "127.0.0.1:0")
 	log := slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), s), nil))
-	app := fxtest.New(t, service(), fx.Supply(log), framework.Options(opts...), fx.Populate(&s.template))
+	app := fxtest.New(t, service(), fx.Supply(log), framework.Options(opts...), fx.Populate(&s.template, &s.db, &s.box))
 	t.Cleanup(app.RequireStart().RequireStop)
 	return s
 }

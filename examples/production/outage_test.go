@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestAnOutageLeavesTheServiceLiveAndUnready(t *testing.T) {
+func TestAnOutageLeavesTheServiceReadyAndTakingOrders(t *testing.T) {
 	broken, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	var hangingUp sync.WaitGroup
@@ -22,11 +22,10 @@ func TestAnOutageLeavesTheServiceLiveAndUnready(t *testing.T) {
 		}
 	})
 	t.Setenv("SPRING_RABBITMQ_ADDRESSES", broken.Addr().String())
-	t.Setenv("SPRING_RABBITMQ_TEMPLATE_SEND_TIMEOUT", "10ms")
 	s := run(t)
 
 	live, _ := s.call("GET", "ops", "/livez", "")
 	ready, _ := s.call("GET", "ops", "/readyz", "")
 	order, _ := s.call("POST", "api", "/orders", teaJSON)
-	assert.Equal(t, []int{http.StatusOK, http.StatusServiceUnavailable, http.StatusServiceUnavailable}, []int{live, ready, order})
+	assert.Equal(t, []int{http.StatusOK, http.StatusOK, http.StatusAccepted}, []int{live, ready, order})
 }

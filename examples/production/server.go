@@ -13,7 +13,7 @@ import (
 	"go.uber.org/fx"
 )
 
-// drainTime lets a request that has just begun use up template.send-timeout.
+// drainTime lets a request that has just begun use up the database's busy timeout.
 const drainTime = 6 * time.Second
 
 // host runs HTTP servers for as long as the application does.
