@@ -11,15 +11,15 @@ PKG ?= ./...
 # PKG narrows a target to packages of one module: the root, unless MODULES names another.
 MODULES ?= $(if $(filter ./...,$(PKG)),. examples internal/lab,.)
 
-.PHONY: help test demo faults soak interop bench lint
+.PHONY: help test demo faults soak interop bench bench-outbox lint
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
-test: ## Run the tests on a real RabbitMQ (PKG=./listener/... narrows them)
+test: ## Run the tests on a real RabbitMQ and real databases (PKG=./listener/... narrows them)
 	$(WITH_BROKER) sh -c 'for module in $(MODULES); do (cd $$module && $(GO_TEST) $(PKG)) || failed=1; done; exit $${failed:-0}'
 
-demo: ## Show round robin, fair dispatch and throttling
+demo: ## Show round robin, fair dispatch, throttling and the outbox
 	@$(WITH_BROKER) go run -C examples ./demo
 
 faults: ## Run the long fault suite
@@ -34,6 +34,9 @@ interop: ## Exchange messages with a Spring service (needs Java 17 and Maven)
 
 bench: ## Run the benchmark (BENCH passes arguments)
 	$(WITH_BROKER) go run -C internal/lab ./bench $(BENCH)
+
+bench-outbox: ## Run the outbox's benchmark (BENCH passes arguments)
+	$(WITH_BROKER) go run -C internal/lab ./bench/outbox $(BENCH)
 
 lint: $(LINT) ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet -tags faults,interop $(PKG) && "$(LINT)" run $(PKG)) || exit 1; done

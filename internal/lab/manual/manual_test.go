@@ -38,7 +38,9 @@ var importable = strings.Fields(`
 	go.opentelemetry.io/otel go.opentelemetry.io/otel/attribute go.opentelemetry.io/otel/propagation
 	go.opentelemetry.io/otel/metric go.opentelemetry.io/otel/trace go.opentelemetry.io/otel/exporters/prometheus
 	sdkmetric=go.opentelemetry.io/otel/sdk/metric sdktrace=go.opentelemetry.io/otel/sdk/trace
-	go.uber.org/fx go.uber.org/fx/fxtest golang.org/x/sync/errgroup ` +
+	go.uber.org/fx go.uber.org/fx/fxtest golang.org/x/sync/errgroup
+	pgx=github.com/jackc/pgx/v5 github.com/jackc/pgx/v5/pgxpool gorm.io/gorm ` +
+	module + "framework/outbox " + module + "framework/outbox/pgxbox " + module + "framework/inbox " +
 	module + "config " + module + "listener " + module + "template " + module + "template/message " +
 	module + "framework " + module + "framework/haretest " + module + "framework/observe " + module + "framework/protobuf")
 
