@@ -26,7 +26,7 @@ type Pending struct {
 func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any, opts ...Option) *Pending {
 	p := &Pending{done: make(chan struct{})}
 	out, err := t.compose(exchange, key, body, opts)
-	finish := func(err error) {
+	finish := func(ctx context.Context, err error) {
 		if p.err = failed("send", out, err); err != nil {
 			p.ctx = context.WithoutCancel(ctx)
 			t.unclaimed.add(p)
@@ -36,12 +36,15 @@ func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any
 	switch {
 	case err != nil:
 	case len(t.middleware) == 0:
-		_, err = t.publish(ctx, out, finish)
+		caller := ctx
+		_, err = t.publish(ctx, out, func(err error) { finish(caller, err) })
+	case len(t.middleware) == 1 && t.telemetry != nil:
+		ctx, err = t.sendObserved(ctx, out, finish)
 	default:
 		err = t.sendThroughMiddleware(ctx, out, finish)
 	}
 	if err != nil {
-		finish(err)
+		finish(ctx, err)
 		p.refused = true
 		t.unclaimed.reportIfClosed()
 	}
@@ -50,7 +53,7 @@ func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any
 
 // sendThroughMiddleware runs the middleware on a goroutine, where it can await
 // the outcome. It returns once the message is accepted, which keeps the order.
-func (t *Template) sendThroughMiddleware(caller context.Context, out *Outgoing, finish func(error)) error {
+func (t *Template) sendThroughMiddleware(caller context.Context, out *Outgoing, finish func(context.Context, error)) error {
 	if out.borrowed { // middleware may use it after SendAsync has returned
 		out.Raw, out.borrowed = bytes.Clone(out.Raw), false
 	}
@@ -78,7 +81,7 @@ func (t *Template) sendThroughMiddleware(caller context.Context, out *Outgoing, 
 		defer unlink()
 		err := recovering(ctx, send, out)
 		if accepted || err == nil {
-			finish(err)
+			finish(ctx, err)
 		}
 		if !accepted {
 			verdict <- err

@@ -17,9 +17,12 @@ type access = friend.Access[internals]
 // New returns a template, and the function that flushes it and closes its transport.
 func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, func(context.Context) error) {
 	t := &Template{
-		settings: shared.Config.Template,
+		settings:  shared.Config.Template,
 		transport: shared.Transport, topology: shared.Topology, codec: shared.Codec,
 		poller: consume.NewPoller(shared), middleware: middleware, log: logs.NewThrottle(shared.Log),
+	}
+	if t.telemetry = shared.Telemetry; t.telemetry != nil {
+		t.middleware = append([]Middleware{t.observeSends}, middleware...)
 	}
 	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
 	return t, t.close

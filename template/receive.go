@@ -41,27 +41,54 @@ func WaitUpTo(d time.Duration) ReceiveOption { return func(s *receiveSettings) {
 // would be: after max-deliveries, or at once for a listener.Reject. A body that
 // cannot be decoded is parked, and Receive returns a [message.ErrUndecodable].
 // For a producer batch, fn is called with each part.
-func Receive[T any](ctx context.Context, t *Template, queue string, fn func(context.Context, *Received[T]) error, opts ...ReceiveOption) (bool, error) {
+func Receive[T any](ctx context.Context, t Receiver, queue string, fn func(context.Context, *Received[T]) error, opts ...ReceiveOption) (bool, error) {
+	return t.Receive(ctx, queue, func(ctx context.Context, raw *Received[Decoder]) error {
+		m := &Received[T]{Message: raw.Message, Redelivered: raw.Redelivered}
+		if err := raw.Body(&m.Body); err != nil {
+			return consume.Reject(err)
+		}
+		return fn(ctx, m)
+	}, opts...)
+}
+
+// Receiver is what [Receive] needs of a [*Template]. A test can put its own in that place.
+type Receiver interface {
+	Receive(ctx context.Context, queue string, fn func(context.Context, *Received[Decoder]) error, opts ...ReceiveOption) (bool, error)
+}
+
+// Decoder decodes a body into what a pointer points to.
+type Decoder func(into any) error
+
+// Receive is the function [Receive], with the decoding left to fn.
+func (t *Template) Receive(ctx context.Context, queue string, fn func(context.Context, *Received[Decoder]) error, opts ...ReceiveOption) (bool, error) {
 	settings := receiveSettings{wait: t.settings.ReceiveTimeout}
 	for _, opt := range opts {
 		opt(&settings)
 	}
 	r := receiver{poller: t.poller, queue: cmp.Or(queue, t.settings.DefaultReceiveQueue)}
-	r.handle = func(d *amqp.Delivery) error {
-		m := &Received[T]{Message: codec.FromDelivery(d), Redelivered: d.Redelivered || wire.OriginOf(d).Returned}
-		if err := t.codec.Decode(&m.Message, &m.Body); err != nil {
-			return consume.Reject(err)
+	began := time.Now()
+	endWait := func(m *message.Message, err error) {
+		if t.telemetry != nil && !began.IsZero() {
+			t.telemetry.Received(ctx, r.queue, began, m, err)
+			began = time.Time{}
 		}
-		return fn(ctx, m)
+	}
+	r.handle = func(d *amqp.Delivery) error {
+		m := &Received[Decoder]{Message: codec.FromDelivery(d), Redelivered: d.Redelivered || wire.OriginOf(d).Returned}
+		m.Body = func(into any) error { return t.codec.Decode(&m.Message, into) }
+		if endWait(&m.Message, nil); t.telemetry == nil {
+			return fn(ctx, m)
+		}
+		return t.telemetry.Process(ctx, r.queue, &m.Message, func(ctx context.Context) error { return fn(ctx, m) })
 	}
 	found, err := r.poll(ctx, settings.wait)
-	if err != nil {
+	if endWait(nil, err); err != nil {
 		err = fmt.Errorf("receive from queue %q: %w", r.queue, err)
 	}
 	return found, err
 }
 
-// receiver is one call of Receive, without its type.
+// receiver is one call of Receive.
 type receiver struct {
 	poller *consume.Poller
 	queue  string

@@ -9,6 +9,7 @@ import (
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/consume"
+	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
@@ -20,16 +21,18 @@ import (
 // Template is a service's way to the broker. It is safe for concurrent use.
 type Template struct {
 	access
-	settings     config.Template
-	poller       *consume.Poller
-	transport    transport.Transport
-	topology     *topology.Registry
-	codec        *codec.Codec
-	middleware   []Middleware
-	send         Sender // sendAndWait inside the middleware
-	log          *logs.Throttle
+	settings   config.Template
+	poller     *consume.Poller
+	transport  transport.Transport
+	topology   *topology.Registry
+	codec      *codec.Codec
+	telemetry  deps.Telemetry // nil without
+	middleware []Middleware   // with that of telemetry first
+	send       Sender         // sendAndWait inside the middleware
+	log        *logs.Throttle
 
 	chains    task.Group // the middleware of asynchronous sends
+	outcomes  outcomeQueue
 	unclaimed unclaimed
 }
 
@@ -48,7 +51,7 @@ func (t *Template) close(ctx context.Context) error {
 // as text, a []byte as it is, nil as an empty body and anything else as JSON.
 // The exchange "" routes to the queue that key names.
 //
-// During an outage Send waits, and resends a message whose fate is unknown,
+// During an outage Send waits, and resends a message that may not have arrived,
 // until the context or template.send-timeout ends.
 func (t *Template) Send(ctx context.Context, exchange, key string, body any, opts ...Option) error {
 	if !t.settings.Confirm {

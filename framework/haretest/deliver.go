@@ -13,8 +13,8 @@ import (
 	"github.com/springhare/springhare/template"
 )
 
-// Unsettled is the outcome of a message whose fate is open: a manual handler
-// has kept it, its listener has stopped, or it has had [MaxAttempts].
+// Unsettled is the outcome of a message that has not come to an end: a manual handler
+// has kept it, it waits for a retry, its listener has stopped, or it has had [MaxAttempts].
 const Unsettled listener.Outcome = "unsettled"
 
 // MaxAttempts is how often the kit lets one message be handled. It ends the
@@ -23,6 +23,9 @@ const MaxAttempts = 100
 
 // Result is what became of a delivered message.
 type Result struct {
+	Queue string
+	// Arrived is when a routed message reached its queue, on the clock of [Kit.Run].
+	Arrived time.Duration
 	// Outcome is Acked, Parked, Rejected or Recovered, or else [Unsettled].
 	Outcome listener.Outcome
 	// Err is why the last attempt failed: the handler's error, its panic, or a
@@ -31,7 +34,7 @@ type Result struct {
 	// Attempts has the outcome of each attempt, in order.
 	Attempts []Attempt
 
-	flight *flight
+	tracked *tracked
 }
 
 // Attempt is one try at a message.
@@ -54,9 +57,9 @@ func (r Result) Outcomes() []listener.Outcome {
 // Wait returns the result once a manual handler has settled the message that it
 // kept. It fails the test if that has not happened in 30 seconds.
 func (r Result) Wait() Result {
-	k := r.flight.kit
+	k := r.tracked.kit
 	k.t.Helper()
-	return k.follow([]*flight{r.flight}, (*flight).landed)[0]
+	return k.deliverAndReport([]*tracked{r.tracked}, (*tracked).finished)[0]
 }
 
 // From is an option of [Kit.Deliver] that says where the message was sent.
@@ -80,9 +83,9 @@ func (k *Kit) Deliver(queue string, body any, opts ...template.Option) Result {
 // gets them in batches of batch-size, and the rest with no wait for batch-timeout.
 func (k *Kit) DeliverAll(queue string, bodies []any, opts ...template.Option) []Result {
 	k.t.Helper()
-	flights := make([]*flight, len(bodies))
+	messages := make([]*tracked, len(bodies))
 	for i, body := range bodies {
-		flights[i] = &flight{kit: k, queue: queue, next: new(k.compose(queue, body, opts))}
+		messages[i] = &tracked{kit: k, queue: queue, next: new(k.compose(queue, body, opts))}
 	}
 	k.mu.Lock()
 	listening, queues := k.consumer(queue) != nil, k.queues()
@@ -90,7 +93,7 @@ func (k *Kit) DeliverAll(queue string, bodies []any, opts ...template.Option) []
 	if !listening {
 		k.t.Fatalf("haretest: no running listener has the queue %q; those that run have %q", queue, queues)
 	}
-	return k.follow(flights, (*flight).resting)
+	return k.deliverAndReport(messages, (*tracked).idle)
 }
 
 // Ask is [Kit.Deliver] with a reply address. It also returns the listener's
@@ -110,7 +113,7 @@ func Ask[R any](k *Kit, queue string, body any, opts ...template.Option) (*Messa
 func (k *Kit) Put(queue string, body any, opts ...template.Option) {
 	k.t.Helper()
 	d := k.compose(queue, body, opts)
-	k.change(func() { k.stock[queue] = append(k.stock[queue], d) })
+	k.change(func() { k.receivable[queue] = append(k.receivable[queue], d) })
 }
 
 // compose makes the message that a template with default settings would send.
@@ -128,51 +131,59 @@ func (k *Kit) compose(queue string, body any, opts []template.Option) amqp.Deliv
 	if err != nil {
 		k.t.Fatalf("haretest: %v", err)
 	}
-	return arrival(out.Exchange, out.RoutingKey, m)
+	return asDelivery(out.Exchange, out.RoutingKey, m)
 }
 
-// follow delivers messages of one queue in rounds, until none comes back. A
-// round lasts until all of its messages are done, so batches are repeatable.
-func (k *Kit) follow(flights []*flight, done func(*flight) bool) []Result {
+// deliverAndReport delivers messages of one queue and returns their results. It fails the test if they are not done in time.
+func (k *Kit) deliverAndReport(messages []*tracked, done func(*tracked) bool) []Result {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
-	for more := len(flights) > 0; more; more = k.launch(ctx, flights) {
-		open := flights
-		finished := k.await(ctx, func() bool {
-			for len(open) > 0 && done(open[0]) {
-				open = open[1:]
-			}
-			return len(open) == 0 && !k.resubscribing(flights[0].queue)
-		})
-		if !finished {
-			k.t.Fatalf("haretest: a message of queue %q is still open after %s: its handler is blocked, or it waits for an Ack or Nack",
-				flights[0].queue, patience)
-		}
+	if !k.deliverUntil(ctx, messages, done) {
+		k.t.Fatalf("haretest: a message of queue %q is still open after %s: its handler is blocked, or it waits for an Ack or Nack",
+			messages[0].queue, waitLimit)
 	}
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	results := make([]Result, len(flights))
-	for i, f := range flights {
+	results := make([]Result, len(messages))
+	for i, f := range messages {
 		results[i] = f.result()
 	}
 	return results
 }
 
-// launch delivers the messages that are due, and reports whether there were any.
-func (k *Kit) launch(ctx context.Context, flights []*flight) bool {
+// deliverUntil delivers messages of one queue in rounds, until none comes back. A
+// round lasts until all of its messages are done, so batches are repeatable.
+func (k *Kit) deliverUntil(ctx context.Context, messages []*tracked, done func(*tracked) bool) bool {
+	for more := len(messages) > 0; more; more = k.deliverRound(ctx, messages) {
+		open := messages
+		ok := k.await(ctx, func() bool {
+			for len(open) > 0 && done(open[0]) {
+				open = open[1:]
+			}
+			return len(open) == 0 && !k.resubscribing(messages[0].queue)
+		})
+		if !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// deliverRound delivers the messages that are due, and reports whether there were any.
+func (k *Kit) deliverRound(ctx context.Context, messages []*tracked) bool {
 	var (
 		to    *subscription
 		round []amqp.Delivery
 	)
 	k.change(func() {
-		if to = k.consumer(flights[0].queue); to == nil {
+		if to = k.consumer(messages[0].queue); to == nil {
 			return
 		}
-		for _, f := range flights {
-			if f.next != nil && f.calls < MaxAttempts {
-				round = append(round, f.depart(to))
+		for _, f := range messages {
+			if f.deliverable() {
+				round = append(round, f.beginDelivery(to))
 			}
 		}
 	})

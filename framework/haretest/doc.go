@@ -4,8 +4,8 @@
 // the service's own decoding, middleware and failure policy, with no waiting for
 // retries, and returns what became of it. [Sent] returns what the service sent.
 //
-// The kit routes nothing: a sent message reaches no listener, and bindings are
-// not looked at. To test those, [Broker] gives a real RabbitMQ.
+// With [Routing] the kit also routes sends by the topology, and [Kit.Run] takes them
+// through the listeners with no waiting for delays. [Broker] gives a real RabbitMQ.
 //
 // Each has an Option method that swaps it into an application:
 //

@@ -19,8 +19,8 @@ import (
 	"github.com/springhare/springhare/internal/transport"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 30 * time.Second
+// waitLimit bounds every wait. Only a failing test uses it up.
+const waitLimit = 30 * time.Second
 
 // Kit stands in for the broker of one application. It is safe for concurrent
 // use, and works inside a testing/synctest bubble if it is made there.
@@ -34,17 +34,22 @@ type Kit struct {
 
 	subscriptions []*subscription
 	lastTag       uint64
-	flights       map[uint64]*flight         // by delivery tag, while a listener has them
-	stock         map[string][]amqp.Delivery // by queue, for template.Receive
+	delivered     map[uint64]*tracked        // by delivery tag, while a listener has them
+	receivable    map[string][]amqp.Delivery // by queue, for template.Receive
 
 	sent     []Message[[]byte]
 	failures []rule[error]
 	answers  []rule[answer]
+	routing  *routing // nil unless the kit routes
 }
 
 // New returns a kit that reports its misuse to t.
-func New(t testing.TB) *Kit {
-	return &Kit{t: t, changed: make(chan struct{}), flights: map[uint64]*flight{}, stock: map[string][]amqp.Delivery{}}
+func New(t testing.TB, opts ...Option) *Kit {
+	k := &Kit{t: t, changed: make(chan struct{}), delivered: map[uint64]*tracked{}, receivable: map[string][]amqp.Delivery{}}
+	for _, opt := range opts {
+		opt(k)
+	}
+	return k
 }
 
 // Option makes an application use the kit, and connect to nothing.
@@ -53,13 +58,16 @@ func (k *Kit) Option() framework.Option {
 		p.Until = func(time.Time) time.Duration { return 0 }
 		p.HandlerMiddleware = slices.Insert(p.HandlerMiddleware, 0, k.aroundHandler)
 		p.Observers = append(p.Observers, k.observe)
-		p.Transport = func(o link.Options, _ *topology.Registry) transport.Transport {
+		p.Transport = func(o link.Options, registry *topology.Registry) transport.Transport {
 			k.mu.Lock()
 			defer k.mu.Unlock()
 			if k.codec != nil {
 				k.t.Fatal("haretest: a kit serves one application; call New for another")
 			}
 			k.codec = codec.New(p.Converters, o.Config.MaxInboundMessageBodySize)
+			if k.routing != nil {
+				k.routing.registry = registry
+			}
 			return standIn{k}
 		}
 	}
@@ -79,7 +87,7 @@ func Start(t testing.TB, cfg *config.Config, on framework.Option, opts ...framew
 			t.Error(err)
 		}
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	if err := app.Start(ctx); err != nil {
 		t.Fatal(err)

@@ -1,6 +1,7 @@
 package haretest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (k *Kit) FailSends(exchange, key string, err error) {
 
 // Answer has fn answer the service's requests to an exchange with a key. Its
 // context ends when the service stops waiting, and its error reaches the service
-// as a [*template.RemoteError]. A request that nothing answers fails at once with
+// as a [*template.RemoteError]. A request that nothing answers, nor with [Routing] a listener, fails at once with
 // [template.ErrNoReply].
 func Answer[T, R any](k *Kit, exchange, key string, fn func(context.Context, *Message[T]) (R, error)) {
 	respond := func(ctx context.Context, bodies *codec.Codec, request message.Message, reply *message.Message) error {
@@ -75,6 +76,7 @@ func Answer[T, R any](k *Kit, exchange, key string, fn func(context.Context, *Me
 		if err != nil {
 			return err
 		}
+		reply.ContentType = bodies.ReplyType(request.ContentType, result)
 		return bodies.Encode(result, reply)
 	}
 	k.change(func() { k.answers = append(k.answers, rule[answer]{route{exchange, key}, respond}) })
@@ -109,9 +111,16 @@ func (s standIn) Publish(ctx context.Context, send *publish.Send) error {
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, err)
 	}
-	k, m := s.kit, codec.FromDelivery(new(arrival(send.Exchange, send.Key, send.Message)))
+	k, m := s.kit, codec.FromDelivery(new(asDelivery(send.Exchange, send.Key, send.Message)))
 	k.mu.Lock()
 	closed, bodies, failure, respond := k.closed, k.codec, latest(k.failures, &m), latest(k.answers, &m)
+	switch {
+	case closed || failure != nil || k.routing == nil:
+	case !send.Request:
+		failure = k.routeSend(send)
+	case respond == nil:
+		_, failure = k.router().route(new(asDelivery(send.Exchange, send.Key, send.Message)))
+	}
 	if !closed && failure == nil {
 		k.sent = append(k.sent, Message[[]byte]{Message: m, Delay: send.Delay})
 	}
@@ -126,6 +135,10 @@ func (s standIn) Publish(ctx context.Context, send *publish.Send) error {
 		send.Finish(nil, nil) // the broker tells nobody
 	case failure != nil || !send.Request:
 		send.Finish(nil, failure)
+	case respond == nil && k.routing != nil:
+		ctx, cancel := task.Within(ctx, cmp.Or(send.Timeout, waitLimit))
+		defer cancel()
+		send.Finish(k.routeRequest(ctx, send))
 	case respond == nil:
 		send.Finish(nil, fmt.Errorf("%w: no call of haretest.Answer matches the request", wire.ErrNoReply))
 	default:
@@ -146,5 +159,5 @@ func (a answer) to(ctx context.Context, bodies *codec.Codec, request message.Mes
 		return nil, fmt.Errorf("%w: %w", wire.ErrNoReply, err)
 	}
 	m, err := codec.Publishing(&reply)
-	return new(arrival("", request.ReplyTo, m)), err
+	return new(asDelivery("", request.ReplyTo, m)), err
 }

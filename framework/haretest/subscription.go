@@ -23,12 +23,12 @@ type subscription struct {
 	mode        config.AcknowledgeMode
 	life        context.Context
 	end         context.CancelCauseFunc
-	// flowing ends with life, and with a cancel.
-	flowing context.Context
-	stop    context.CancelFunc
-	// missed is true from a drop until the listener subscribes again. The kit's lock guards it.
-	missed bool
-	rounds chan []amqp.Delivery
+	// active ends with life, and with a cancel.
+	active context.Context
+	stop   context.CancelFunc
+	// dropped is true from a drop until the listener subscribes again. The kit's lock guards it.
+	dropped bool
+	rounds  chan []amqp.Delivery
 }
 
 func (s standIn) Subscribe(_ context.Context, c transport.Consumer) (transport.Subscription, error) {
@@ -36,10 +36,10 @@ func (s standIn) Subscribe(_ context.Context, c transport.Consumer) (transport.S
 	sub := &subscription{kit: k, queue: c.Queue, name: c.Name, rounds: make(chan []amqp.Delivery)}
 	sub.mode = c.Settings.AcknowledgeMode
 	sub.life, sub.end = context.WithCancelCause(context.Background())
-	sub.flowing, sub.stop = context.WithCancel(sub.life)
+	sub.active, sub.stop = context.WithCancel(sub.life)
 	k.change(func() {
 		k.subscriptions = slices.DeleteFunc(k.subscriptions, func(old *subscription) bool {
-			return old.flowing.Err() != nil && old.queue == sub.queue && old.name == sub.name
+			return old.active.Err() != nil && old.queue == sub.queue && old.name == sub.name
 		})
 		k.subscriptions = append(k.subscriptions, sub)
 	})
@@ -49,7 +49,7 @@ func (s standIn) Subscribe(_ context.Context, c transport.Consumer) (transport.S
 // consumer returns the latest subscription of the queue's first listener by name, or nil.
 func (k *Kit) consumer(queue string) (chosen *subscription) {
 	for _, s := range k.subscriptions {
-		if s.queue == queue && s.flowing.Err() == nil && (chosen == nil || s.name <= chosen.name) {
+		if s.queue == queue && s.active.Err() == nil && (chosen == nil || s.name <= chosen.name) {
 			chosen = s
 		}
 	}
@@ -59,7 +59,7 @@ func (k *Kit) consumer(queue string) (chosen *subscription) {
 // queues returns those that have a consumer.
 func (k *Kit) queues() (names []string) {
 	for _, s := range k.subscriptions {
-		if s.flowing.Err() == nil {
+		if s.active.Err() == nil {
 			names = append(names, s.queue)
 		}
 	}
@@ -69,14 +69,14 @@ func (k *Kit) queues() (names []string) {
 
 // resubscribing reports whether a listener of the queue is on its way back after a drop.
 func (k *Kit) resubscribing(queue string) bool {
-	return !k.closed && slices.ContainsFunc(k.subscriptions, func(s *subscription) bool { return s.missed && s.queue == queue })
+	return !k.closed && slices.ContainsFunc(k.subscriptions, func(s *subscription) bool { return s.dropped && s.queue == queue })
 }
 
 // deliver hands over a round.
 func (s *subscription) deliver(ctx context.Context, round []amqp.Delivery) {
 	select {
 	case s.rounds <- round:
-	case <-s.flowing.Done(): // Close takes it back
+	case <-s.active.Done(): // Close takes it back
 	case <-ctx.Done():
 	}
 }
@@ -89,7 +89,7 @@ func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
 				if !yield(round) {
 					return
 				}
-			case <-s.flowing.Done():
+			case <-s.active.Done():
 				return
 			}
 		}
@@ -98,7 +98,7 @@ func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
 
 // drop closes the channel under the listener, which then calls Close and subscribes again.
 func (s *subscription) drop() {
-	s.missed = true
+	s.dropped = true
 	s.end(errEndless)
 }
 
@@ -110,8 +110,8 @@ func (s *subscription) RoundTrip() time.Duration { return time.Millisecond }
 func (s *subscription) Settle(settlements []transport.Settlement) {
 	s.kit.change(func() {
 		for _, settlement := range settlements {
-			if f := s.kit.flights[settlement.Tag]; f != nil && settlement.Verdict == transport.HandBack {
-				f.comeBack()
+			if f := s.kit.delivered[settlement.Tag]; f != nil && settlement.Verdict == transport.HandBack {
+				f.requeue()
 			}
 		}
 	})
@@ -122,9 +122,9 @@ func (s *subscription) Cancel(context.Context) { s.stop() }
 func (s *subscription) Close(context.Context) {
 	s.end(amqp.ErrClosed)
 	s.kit.change(func() {
-		for _, f := range s.kit.flights {
+		for _, f := range s.kit.delivered {
 			if f.sub == s {
-				f.comeBack()
+				f.requeue()
 			}
 		}
 	})

@@ -53,8 +53,10 @@ func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 		if k.closed {
 			err = wire.ErrClosed
 		}
-		if waiting := k.stock[queue]; err == nil && len(waiting) > 0 {
-			d, k.stock[queue] = new(waiting[0]), waiting[1:]
+		if waiting := k.receivable[queue]; err == nil && len(waiting) > 0 {
+			d, k.receivable[queue] = new(waiting[0]), waiting[1:]
+		} else if err == nil && k.routing != nil {
+			d = k.takeQueued(queue)
 		}
 	})
 	if d == nil {
@@ -63,7 +65,7 @@ func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 	verdict := transport.Requeue // which stands if handle panics
 	defer k.change(func() {
 		if d.Redelivered = true; verdict == transport.Requeue {
-			k.stock[queue] = slices.Insert(k.stock[queue], 0, *d)
+			k.receivable[queue] = slices.Insert(k.receivable[queue], 0, *d)
 		}
 	})
 	verdict = handle(d)
@@ -73,20 +75,20 @@ func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 // Park leaves the copy where template.Receive finds it.
 func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wire.Failure) error {
 	k, parking := s.kit, wire.ParkingQueue(queue)
-	parked := arrival("", parking, wire.Parked(d, why, s.FrameSize()))
-	k.change(func() { k.stock[parking] = append(k.stock[parking], parked) })
+	parked := asDelivery("", parking, wire.Parked(d, why, s.FrameSize()))
+	k.change(func() { k.receivable[parking] = append(k.receivable[parking], parked) })
 	return nil
 }
 
 // Return notes the copy as the next delivery of its message.
 func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origin wire.Origin, _ time.Duration) error {
 	origin.Due = time.Time{}
-	k, stored := s.kit, arrival("", queue, wire.Returning(d, origin))
+	k, stored := s.kit, asDelivery("", queue, wire.Returning(d, origin))
 	k.change(func() {
-		if f := k.flights[d.DeliveryTag]; f != nil {
+		if f := k.delivered[d.DeliveryTag]; f != nil {
 			f.stored = &stored
 		} else {
-			k.stock[queue] = append(k.stock[queue], stored)
+			k.receivable[queue] = append(k.receivable[queue], stored)
 		}
 	})
 	return nil
@@ -96,8 +98,8 @@ func (standIn) Inspect(context.Context, string) (amqp.Queue, error)            {
 func (standIn) AddCrashNote(context.Context, string, uint64, int) (int, error) { return 0, nil }
 func (standIn) ClearCrashNotes(context.Context, string, uint64) error          { return nil }
 
-// arrival returns a message as a consumer would get it.
-func arrival(exchange, key string, m amqp.Publishing) amqp.Delivery {
+// asDelivery returns a message as a consumer would get it.
+func asDelivery(exchange, key string, m amqp.Publishing) amqp.Delivery {
 	if !m.Timestamp.IsZero() {
 		m.Timestamp = time.Unix(m.Timestamp.Unix(), 0)
 	}

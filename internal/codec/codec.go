@@ -85,6 +85,9 @@ func (c *Codec) marshal(body any, m *message.Message) ([]byte, error) {
 // that the sender gave its template, a string gets the text, and anything else
 // goes through the converter for its content type. Every error is an [message.ErrUndecodable].
 func (c *Codec) Decode(m *message.Message, into any) error {
+	if v := reflect.ValueOf(into); v.Kind() != reflect.Pointer || v.IsNil() {
+		return fmt.Errorf("%w into a %T, which points to nothing", message.ErrUndecodable, into)
+	}
 	if err := c.decode(m, into); err != nil {
 		return fmt.Errorf("%w as %s: %w", message.ErrUndecodable, reflect.TypeOf(into).Elem(), err)
 	}

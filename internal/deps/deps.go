@@ -17,4 +17,5 @@ type Shared struct {
 	Topology  *topology.Registry
 	Codec     *codec.Codec
 	Log       *slog.Logger
+	Telemetry Telemetry // nil without
 }

@@ -37,6 +37,7 @@ type Plan struct {
 	// These go to the listeners; see [consume.Environment].
 	Until     func(time.Time) time.Duration
 	Observers []func(consume.Event)
+	Telemetry deps.Telemetry
 	// Outboxes each join the application, and return the relay that it is to run.
 	Outboxes []func(deps.Shared, *template.Template) (*relay.Relay, error)
 	// Attach functions run once the application is built. Each returns what undoes it at the stop.
@@ -45,6 +46,7 @@ type Plan struct {
 
 // Gauges read the state of a built application.
 type Gauges struct {
+	Addresses   []string
 	Connections func() []link.Status
 	Listeners   func() []listener.Status
 	Relays      []*relay.Relay

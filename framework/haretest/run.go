@@ -1,0 +1,81 @@
+package haretest
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// maxSteps ends a run in which messages cause each other for ever.
+const maxSteps = 10_000
+
+// Option changes a kit.
+type Option func(*Kit)
+
+// Routing has the kit route what the service sends by the application's topology.
+// A send that no queue takes then fails as it would on a broker. A request goes to
+// its listener at once, and other messages wait in their queues for [Kit.Run].
+func Routing() Option {
+	return func(k *Kit) { k.routing = &routing{replies: map[string]*amqp.Delivery{}} }
+}
+
+// Run gives routed messages to their listeners, and then those that the listeners
+// send, until none is left. It does not wait for a delay or an expiry, but moves
+// the kit's own clock to it, so messages come in the order that they would on a broker.
+//
+// It returns the result of each message that a listener has had since the last
+// run. A message for a queue with no listener stays there for [template.Receive].
+func (k *Kit) Run() []Result {
+	k.t.Helper()
+	return k.run(math.MaxInt64, false)
+}
+
+// RunFor is [Kit.Run] for what happens in the next d on the kit's clock.
+func (k *Kit) RunFor(d time.Duration) []Result {
+	k.t.Helper()
+	return k.run(d, true)
+}
+
+func (k *Kit) run(end time.Duration, bounded bool) (results []Result) {
+	k.t.Helper()
+	r := k.routing
+	if r == nil {
+		k.t.Fatal("haretest: Run needs a kit made with haretest.New(t, haretest.Routing())")
+	}
+	if bounded {
+		k.change(func() { end += r.now })
+	}
+	for step, more := 0, true; more; step++ {
+		if step == maxSteps {
+			k.t.Fatalf("haretest: messages still cause others after %d steps; if they are meant to, use RunFor", maxSteps)
+		}
+		var round []*tracked
+		k.change(func() { round = k.nextRound(); more = len(round) > 0 || r.advance(end) })
+		k.deliverAndReport(round, (*tracked).idle)
+	}
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if bounded {
+		r.now = max(r.now, end)
+	}
+	for _, f := range r.queued {
+		if len(f.attempts)+f.calls > f.reported {
+			results, f.reported = append(results, f.result()), len(f.attempts)+f.calls
+		}
+	}
+	r.queued = slices.DeleteFunc(r.queued, func(f *tracked) bool { return f.next == nil && f.finished() })
+	return results
+}
+
+// nextRound returns the oldest message that a listener can take now, and the others of its queue.
+func (k *Kit) nextRound() (round []*tracked) {
+	for _, f := range k.routing.queued {
+		if f.deliverable() && (len(round) == 0 && k.consumer(f.queue) != nil || len(round) > 0 && f.queue == round[0].queue) {
+			round = append(round, f)
+		}
+	}
+	return round
+}
