@@ -84,7 +84,8 @@ func entranceQueue(name string) config.Queue {
 
 // declarePartitioned declares the entrance last, so that it never passes a message to an exchange with no bindings.
 func (p Plan) declarePartitioned(ctx context.Context, s *link.Session, q config.Queue) error {
-	if QueueExists(ctx, s, q.Name) == nil && isAbsent(InspectExchange(ctx, s, wire.PartitionExchange(q.Name))) {
+	lacks := func(exchange string) bool { return isAbsent(InspectExchange(ctx, s, exchange)) }
+	if QueueExists(ctx, s, q.Name) == nil && lacks(wire.PartitionExchange(q.Name)) && lacks(wire.UnkeyedExchange(q.Name, q.Partitions)) {
 		return countError(0, q.Partitions)
 	}
 	parts := partitionPlan(q)

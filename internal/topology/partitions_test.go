@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"testing"
@@ -105,4 +106,18 @@ func TestAdminTakesAPartitionedQueueAsOne(t *testing.T) {
 	require.NoError(t, admin.DeleteQueue(ctx, "work"))
 	assert.Equal(t, -1, b.Ready("work.1-of-2"))
 	b.Start(partitioned(4))
+}
+
+func TestWhatIsDeletedOfAPartitionedQueueComesBack(t *testing.T) {
+	b := newBroker(t)
+	registry, s := topology.NewRegistry(true), connect(t, b)
+	require.NoError(t, registry.Add(b.Config(partitioned(2)).Topology))
+	require.NoError(t, registry.Shared().Declare(t.Context(), s))
+	b.Raw(func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete("work.0-of-2", false, false, false)
+		return errors.Join(err, ch.ExchangeDelete("work.partitions", false, false))
+	})
+	require.NoError(t, registry.Queue("work.0-of-2").Declare(t.Context(), s))
+	require.NoError(t, b.Start("").Template().Send(t.Context(), "amq.topic", "order.new", 1))
+	b.AwaitReady("work.0-of-2", 1)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// Unmet is the error that lists all that a listener lacks, with the command that provides it.
-type Unmet struct {
+// UnmetError lists all that a listener lacks, with the command that provides it.
+type UnmetError struct {
 	Listening
 	lacks      failures
 	remedy     remedy
@@ -37,21 +37,21 @@ type lack struct {
 func (l lack) Error() string { return l.text }
 func (l lack) Unwrap() error { return l.kind }
 
-func (u *Unmet) add(err error, by remedy) {
+func (u *UnmetError) add(err error, by remedy) {
 	if !slices.ContainsFunc(u.lacks, func(have error) bool { return have.Error() == err.Error() }) {
 		u.lacks, u.remedy = append(u.lacks, err), max(u.remedy, by)
 	}
 }
 
-func (u *Unmet) conflict(text string) { u.add(lack{text: text}, byOwner) }
+func (u *UnmetError) conflict(text string) { u.add(lack{text: text}, byOwner) }
 
-func (u *Unmet) permission(kind, name string) {
+func (u *UnmetError) permission(kind, name string) {
 	refusal := &amqp.Error{Code: amqp.AccessRefused, Server: true, Recover: true}
 	u.add(lack{fmt.Sprintf("the user has no %s permission on %q", kind, name), refusal}, byExport)
 }
 
 // listenedQueue notes that the listener's own queue is missing.
-func (u *Unmet) listenedQueue(r *Registry) {
+func (u *UnmetError) listenedQueue(r *Registry) {
 	by := byOwner
 	if r.Lists(u.Queue) {
 		by = byApply
@@ -60,7 +60,7 @@ func (u *Unmet) listenedQueue(r *Registry) {
 }
 
 // Problems returns each thing that is wrong as a sentence.
-func (u *Unmet) Problems() []string {
+func (u *UnmetError) Problems() []string {
 	problems := make([]string, len(u.lacks))
 	for i, err := range u.lacks {
 		problems[i] = err.Error()
@@ -68,9 +68,9 @@ func (u *Unmet) Problems() []string {
 	return problems
 }
 
-func (u *Unmet) Unwrap() error { return u.lacks }
+func (u *UnmetError) Unwrap() error { return u.lacks }
 
-func (u *Unmet) Error() string {
+func (u *UnmetError) Error() string {
 	text := "cannot listen safely:\n  - " + strings.Join(u.Problems(), "\n  - ")
 	flags := "--listen " + ShellWord(u.Queue)
 	for _, delay := range u.Settings.Retry.Delays {

@@ -30,7 +30,7 @@ type verification struct {
 	session  *link.Session
 	declares bool
 
-	unmet    Unmet
+	unmet    UnmetError
 	warnings []string
 }
 

@@ -159,7 +159,7 @@ func (a *Audit) listeners(ctx context.Context) error {
 		for _, warning := range warnings {
 			a.warn("queue %q: %s", l.Queue, warning)
 		}
-		unmet, ok := errors.AsType[*topology.Unmet](err)
+		unmet, ok := errors.AsType[*topology.UnmetError](err)
 		if !ok && err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// After a quietPeriod without deliveries the queue is asked whether it is empty. If
+	// After a quietPeriod with no delivery the queue is asked whether it is empty. If
 	// it is not, and stays silent for maxQuietPeriods, another consumer has it to itself.
 	quietPeriod     = 250 * time.Millisecond
 	maxQuietPeriods = 120
