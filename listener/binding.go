@@ -36,7 +36,7 @@ func (internals) Spec(l Listener, shared deps.Shared, t *template.Template, midd
 	}
 
 	spec := consume.Spec{Name: l.name, Queues: l.queues, Declares: l.declares, Settings: l.changes, Batch: l.batch, Handle: b.call}
-	if l.order != nil {
+	if spec.ByOrderKey = l.byOrderKey; l.order != nil {
 		spec.Key = b.key
 	}
 	if l.recoverer != nil {

@@ -22,6 +22,7 @@ type Listener struct {
 	replies     bool
 	replyTo     *address
 	order       *ordering
+	byOrderKey  bool
 	changes     []func(*config.Listener)
 	middleware  []Middleware
 	recoverer   func(context.Context, *Delivery, error) error
@@ -134,7 +135,7 @@ type ordering struct {
 // different keys go in parallel. A failure is retried in place, and holds back
 // its key until it succeeds or is parked. T must be the handler's, or []byte.
 //
-// Across replicas, order also needs a queue with a single active consumer.
+// Across replicas, order also needs partitions or a single active consumer.
 func OrderBy[T any](key func(*Message[T]) string) Option {
 	order := &ordering{bodyType: reflect.TypeFor[T](), key: func(d *Delivery) string {
 		m, err := decode[T](d)
@@ -147,3 +148,7 @@ func OrderBy[T any](key func(*Message[T]) string) Option {
 	}}
 	return func(l *Listener) { l.order = order }
 }
+
+// OrderByKey is [OrderBy] for the key that the sender gave with [template.OrderKey].
+// Messages with no key are in no order. A listener on a partitioned queue does this by itself.
+func OrderByKey() Option { return func(l *Listener) { l.byOrderKey = true } }

@@ -9,8 +9,17 @@ import "github.com/springhare/springhare/internal/consume"
 //	Workers       its busy and idle workers
 //	InFlight      the messages that they are handling
 //	Held          the messages that it has received and not settled
+//	Partitions    a [PartitionStatus] for each partition of its queues
 //	Problem       "" if it is healthy, and else what is wrong
 type Status = consume.Status
+
+// PartitionStatus is a snapshot of a partition. Its fields are:
+//
+//	Queue  its name in the broker
+//	Owner  the listener that should read it, or "" if that is not known
+//	Mine   whether that is this listener
+//	Ready  the messages that no consumer held, a few seconds ago
+type PartitionStatus = consume.PartitionStatus
 
 // State is what a listener is doing.
 type State = consume.State

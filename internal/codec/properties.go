@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -40,6 +41,9 @@ func Publishing(m *message.Message) (amqp.Publishing, error) {
 	if m.OrderKey != "" {
 		if err := wire.CheckName("order key", m.OrderKey); err != nil {
 			return amqp.Publishing{}, err
+		}
+		if m.Priority > 0 {
+			return amqp.Publishing{}, errors.New("a message with an order key cannot have a priority, which would let it overtake")
 		}
 		headers = wire.StampOrderKey(headers, m.OrderKey)
 	}

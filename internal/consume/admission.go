@@ -60,7 +60,9 @@ func (a *admission) enter(j *job) {
 }
 
 func (a *admission) push(j *job) {
-	if a.ordered() && j.wanted() {
+	if a.Key == nil && a.ByOrderKey {
+		j.key = wire.OrderKey(j.raw.Headers)
+	} else if a.Key != nil && j.wanted() {
 		if err := protect(func() error { j.key = a.Key(j.newCall()); return nil }); err != nil {
 			a.settler.setAside(j, err)
 			return

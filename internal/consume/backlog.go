@@ -63,7 +63,7 @@ func (b *backlog) push(j *job) bool {
 	if !j.wanted() {
 		return false
 	}
-	if j.users = 1; b.ordered() {
+	if j.users = 1; b.Key != nil || j.key != "" {
 		if line := b.keys[j.key]; line != nil {
 			line.behind.Push(j)
 			return true

@@ -31,7 +31,7 @@ func (p *Poller) Poll(ctx context.Context, name string, handle func(*amqp.Delive
 		return false, err
 	}
 	settings.Retry, settings.DefaultRequeueRejected = config.Retry{}, true
-	q := &queue{name: name, traits: p.shared.Topology.Traits(name), settings: &settings, transport: p.shared.Transport, memory: &p.memory}
+	q := &queue{name: name, members: []string{name}, traits: p.shared.Topology.Traits(name), settings: &settings, transport: p.shared.Transport, memory: &p.memory}
 
 	fetch, cancel := context.WithTimeout(ctx, p.shared.Config.Template.SendTimeout)
 	defer cancel()

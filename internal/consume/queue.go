@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,12 +34,16 @@ const (
 // queue knows what can be done with the failed messages of one queue.
 // Listeners and [Poller] share it.
 type queue struct {
-	name      string
+	name string
+	// members are the queues in the broker that it stands for: its partitions, or itself.
+	members   []string
 	traits    topology.Traits
 	settings  *config.Listener
 	transport transport.Transport
 	memory    *memory
 
+	preparing sync.Mutex
+	prepared  bool // and traits is set
 	refusedAt atomic.Pointer[time.Time]
 }
 
@@ -62,7 +67,7 @@ func (q *queue) recall(m *message) {
 		}
 	}
 	if len(m.raw.Headers) > 0 {
-		origin, trips := wire.OriginOf(&m.raw), wire.Rejections(&m.raw, q.name)
+		origin, trips := wire.OriginOf(&m.raw), wire.Rejections(&m.raw, q.members)
 		m.history = history{attempts: origin.Attempts + trips, requeues: origin.Requeues + trips, due: origin.Due}
 	}
 }
@@ -132,7 +137,7 @@ func (q *queue) giveUp(ctx context.Context, m *message, cause error) (transport.
 	if q.traits.NamesDeadLetters && !q.traits.Temporary {
 		rejects = q.transport.HasDeadLetters(ctx, q.name)
 	}
-	circles := m.exhausted(q.settings) && wire.Rejections(&m.raw, q.name) > 0
+	circles := m.exhausted(q.settings) && wire.Rejections(&m.raw, q.members) > 0
 	switch {
 	case q.traits.Temporary && (m.isPart || circles): // there is no parking queue
 		return transport.Ack, Rejected, nil

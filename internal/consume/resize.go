@@ -16,11 +16,11 @@ const (
 // advise returns the window that the source should have while blocked of its messages wait for a pause.
 func (s *source) advise(blocked int) advice {
 	if s.sizer.fixed > 0 {
-		return advice{window: min(s.sizer.fixed, s.ceiling)}
+		return advice{window: min(1+(s.sizer.fixed-1)/s.share.sharers(), s.ceiling)}
 	}
 	busy := 1
 	for _, other := range s.sources {
-		if last := other.lastArrival.Load(); other != s && last != 0 && now()-time.Duration(last) < excessive {
+		if other != s && other.mayBeBusy() {
 			busy++
 		}
 	}
@@ -30,6 +30,14 @@ func (s *source) advise(blocked int) advice {
 	a := s.sizer.advise(busy, blocked)
 	a.window = min(a.window, s.sizer.limitFor(int(s.returns.Load())))
 	return a
+}
+
+// mayBeBusy reports whether the source has lately had deliveries, or is a partition that is expected to.
+func (s *source) mayBeBusy() bool {
+	if last := s.lastArrival.Load(); last != 0 && now()-time.Duration(last) < excessive {
+		return true
+	}
+	return s.share != nil && (s.share.owner() == "" || (s.share.owned() && s.share.group.Depth(s.share.index) > 0))
 }
 
 // resize replaces the subscription if its window is far from the advice. It
@@ -64,7 +72,7 @@ func (s *source) mayVanish() bool {
 func (s *source) replace(window int, handBack bool) time.Duration {
 	old := s.current
 	if !handBack || s.mayVanish() {
-		if s.subscribe(s.accepting, window, s.settings.ConsumerPriority) != nil && !handBack {
+		if s.subscribe(s.accepting, window, s.priority()) != nil && !handBack {
 			return time.Second
 		}
 	}
@@ -100,27 +108,32 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 		return 0
 	}
 	state := old.acker.state()
-	repeats := s.admission.parts.Load() > 0 // of a producer batch that would go back whole
-	if !handBack && (!drained || !state.full || (state.unsettled > 0 && repeats)) {
+	if !handBack && (!drained || !state.full || old.splitsBatch()) {
 		old.filled.Store(state.full)
 		if old.acker.withhold(false); drained && !state.full {
 			return 0
 		}
 		return afterFailedDrain
 	}
-
-	// The successor comes first where it cannot overtake: it keeps an auto-delete
-	// queue, and by its priority the place of a single active consumer.
-	traits, priority := s.queue.traits, s.settings.ConsumerPriority
-	if traits.SingleActive {
-		priority++
+	priority := s.priority()
+	if s.queue.traits.SingleActive {
+		priority++ // which keeps its place ahead of the standbys
 	}
+	s.succeed(window, priority)
+	return 0
+}
+
+// succeed replaces a drained subscription. The successor comes first where it
+// cannot overtake, so that the queue is never without this listener. If it fails,
+// keep tries again and tells why.
+func (s *source) succeed(window, priority int) {
+	old, state := s.current, s.current.acker.state()
 	s.current = nil
-	if !s.settings.Exclusive && (traits.SingleActive || (!s.ordered() && s.mayVanish()) || (state.full && state.unsettled == 0)) {
-		_ = s.subscribe(s.accepting, window, priority) // keep tries again, and tells why
+	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
+	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
+		_ = s.subscribe(s.accepting, window, priority)
 	}
 	if s.leave(old); s.current == nil {
 		_ = s.subscribe(s.accepting, window, priority)
 	}
-	return 0
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/springhare/springhare/internal/partition"
 	"github.com/springhare/springhare/internal/task"
 )
 
@@ -44,10 +45,10 @@ func newPhases(ctx context.Context) (p phases) {
 type run struct {
 	*listener
 	phases
-	memory    *memory
 	isolation *isolation
 
 	sources   []*source
+	groups    []*partition.Group
 	sizer     *sizer
 	admission *admission
 	backlog   *backlog
@@ -70,7 +71,7 @@ type run struct {
 
 // newRun returns a run that counts as subscribing until subscribe has been called.
 func newRun(l *listener, c *Container) *run {
-	r := &run{listener: l, memory: &c.memory, isolation: &c.isolation, done: make(chan struct{})}
+	r := &run{listener: l, isolation: &c.isolation, done: make(chan struct{})}
 	r.phases = newPhases(context.WithValue(context.Background(), callerKey{}, caller{c, r}))
 	r.sizer = newSizer(l, func() {
 		for _, s := range r.sources {
@@ -84,8 +85,14 @@ func newRun(l *listener, c *Container) *run {
 	r.settler = &settler{
 		run: r, copies: workQueue{limit: copiesAtOnce, group: &r.steps}, recoveries: workQueue{limit: l.settings.Concurrency, group: &r.steps},
 	}
-	for _, queue := range l.Queues {
-		r.sources = append(r.sources, newSource(r, queue))
+	for _, name := range l.Queues {
+		q := &queue{name: name, members: l.Topology.Partitions(name), settings: &l.settings, transport: l.Transport, memory: &c.memory}
+		if len(q.members) > 0 {
+			r.addPartitions(q)
+		} else {
+			q.members = []string{name}
+			r.sources = append(r.sources, newSource(r, q, name))
+		}
 	}
 	r.gate.shut()
 	r.subscriptions.Add()
@@ -97,6 +104,9 @@ func (r *run) prepare(ctx context.Context) (failures error) {
 	ctx, cancel := task.Either(ctx, r.accepting)
 	defer cancel()
 	for _, s := range r.sources {
+		if s.from != s.queue.members[0] {
+			continue
+		}
 		if err := s.prepare(ctx); err != nil && !s.waitsOut(err) && r.accepting.Err() == nil {
 			failures = errors.Join(failures, fmt.Errorf("listener %q: queue %q: %w", r.Name, s.queue.name, err))
 		}
@@ -124,6 +134,9 @@ func (r *run) subscribe(ctx context.Context, connected bool) error {
 			first = append(first, s.current)
 		}
 		r.subscriptions.Go(s.keep)
+	}
+	for _, group := range r.groups {
+		r.subscriptions.Go(func() { group.Run(r.accepting) })
 	}
 	arrival, cancel := context.WithTimeout(ctx, firstDeliveryWait)
 	defer cancel()

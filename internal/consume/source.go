@@ -22,16 +22,18 @@ const (
 	checkEvery = 2 * time.Second
 )
 
-// source keeps a listener subscribed to one queue. Its goroutine owns current.
+// source keeps a listener subscribed to one queue or partition. Its goroutine owns current.
 type source struct {
 	*run
-	queue   *queue
+	queue *queue
+	// from is the name of the queue or partition in the broker.
+	from    string
+	share   *share
 	crashes *crashFinder
 	// review asks for another look at the window.
 	review chan struct{}
 
-	prepared bool
-	current  *subscription
+	current *subscription
 	// ceiling bounds the window after one has outlasted the consumer timeout.
 	ceiling int
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
@@ -47,9 +49,8 @@ type source struct {
 	standby atomic.Bool
 }
 
-func newSource(r *run, name string) *source {
-	q := &queue{name: name, settings: &r.settings, transport: r.Transport, memory: r.memory}
-	return &source{run: r, queue: q, crashes: newCrashFinder(q, r.capacity()), review: make(chan struct{}, 1), ceiling: maxWindow}
+func newSource(r *run, q *queue, from string) *source {
+	return &source{run: r, queue: q, from: from, crashes: newCrashFinder(q, r.capacity()), review: make(chan struct{}, 1), ceiling: maxWindow}
 }
 
 // keepsOrder reports whether the order of the queue could matter to the handler.
@@ -98,14 +99,16 @@ func (s *source) waitsOut(err error) bool {
 
 // prepare makes sure, once, that failed messages will have somewhere to go.
 func (s *source) prepare(ctx context.Context) error {
-	if s.prepared {
+	s.queue.preparing.Lock() // partitions share their queue
+	defer s.queue.preparing.Unlock()
+	if s.queue.prepared {
 		return nil
 	}
 	listening := topology.Listening{Queue: s.queue.name, Settings: &s.settings, Ordered: s.ordered(), Recovers: s.Recover != nil}
 	if err := s.Transport.Prepare(ctx, listening); err != nil {
 		return err
 	}
-	s.queue.traits, s.prepared = s.Topology.Traits(s.queue.name), true
+	s.queue.traits, s.queue.prepared = s.Topology.Traits(s.queue.name), true
 	return nil
 }
 
@@ -114,13 +117,16 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	if err := s.prepare(ctx); err != nil {
 		return false, err
 	}
-	before, _ := s.Transport.Inspect(ctx, s.queue.name) // if that fails, the subscription tells why
+	before, _ := s.Transport.Inspect(ctx, s.from) // if that fails, the subscription tells why
 	s.standby.Store(s.queue.traits.SingleActive && before.Consumers > 0)
+	if s.share != nil {
+		s.share.claimed = s.share.owned()
+	}
 	window := s.advise(0).window
 	if s.sizer.fixed == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
 		window = 1 // it grows at the first delivery, unless that has been through crashes
 	}
-	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.settings.ConsumerPriority)
+	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
 }
 
 // excluded reports whether another consumer has the queue to itself.
@@ -135,10 +141,14 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 	if priority != 0 {
 		arguments[argPriority] = int64(priority)
 	}
-	consumer, err := s.Transport.Subscribe(ctx, transport.Consumer{
+	c := transport.Consumer{
 		Queue: s.queue.name, Name: s.Name, Window: window, Settings: &s.settings, Arguments: arguments,
 		Declare: len(s.Declares) > 0, Succeeds: s.lostAt,
-	})
+	}
+	if s.share != nil {
+		c.Partition, c.Member = s.from, s.share.group.Member
+	}
+	consumer, err := s.Transport.Subscribe(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -146,7 +156,7 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
 	s.subscriptions.Go(s.current.read)
 	if s.trouble.Swap(nil) != nil {
-		s.log.Info("subscribed", "queue", s.queue.name)
+		s.log.Info("subscribed", "queue", s.from)
 	}
 	return nil
 }
@@ -183,15 +193,24 @@ func (s *source) watch(sub *subscription) {
 	defer check.Stop()
 	rests, review := task.Backoff(time.Millisecond, 100*time.Millisecond), s.review
 	var rested <-chan time.Time
-	mayStandBy := true
+	var reassigned <-chan struct{}
+	if s.share != nil {
+		reassigned = s.share.reassigned
+	}
+	mayStandBy := s.share == nil
 	for s.current == sub {
 		select {
 		case <-review:
 			review, rested = nil, time.After(rests.NextBackOff()+s.resize())
 		case <-rested:
 			review = s.review
+		case <-reassigned:
+			s.share.yielded = false
+			s.rebalance()
 		case <-check.C:
-			task.Signal(s.review)
+			if task.Signal(s.review); s.share != nil {
+				s.rebalance()
+			}
 			mayStandBy = mayStandBy && !sub.received.Load() && s.checkStandby(sub)
 		case <-sub.life.Done():
 			return
@@ -203,7 +222,7 @@ func (s *source) watch(sub *subscription) {
 
 // checkStandby infers what AMQP 0-9-1 does not tell, and reports whether that could still change.
 func (s *source) checkStandby(sub *subscription) bool {
-	q, err := s.Transport.Inspect(s.accepting, s.queue.name)
+	q, err := s.Transport.Inspect(s.accepting, s.from)
 	others := err == nil && q.Consumers > 1
 	s.standby.Store(others && (s.standby.Load() || q.Messages > 0) && !sub.received.Load())
 	return others && s.mayHaveStandby()
@@ -214,6 +233,10 @@ func (s *source) lost() {
 	s.current = nil
 	waiting := sub.acker.state().unsettled - s.backlog.blocked(sub)
 	blamed := sub.close()
+	// A message that is being parked would otherwise come again before its attempts are remembered.
+	ctx, cancel := context.WithTimeout(s.accepting, setAsideWait)
+	defer cancel()
+	eventually(ctx, s.settler.copies.idle)
 	cause := context.Cause(sub.life)
 	if s.note(cause); s.ordered() && !s.queue.traits.SingleActive && !wire.Refusal(cause) && !sub.timedOut.Load() {
 		s.lostAt = time.Now() // the broker may not know yet
@@ -221,9 +244,9 @@ func (s *source) lost() {
 	if !sub.timedOut.Load() || blamed || s.sizer.fixed == 0 || waiting <= s.capacity() {
 		return
 	}
-	if _, err := s.Transport.Inspect(s.accepting, s.queue.name); err == nil { // a deleted queue cancels too
+	if _, err := s.Transport.Inspect(s.accepting, s.from); err == nil { // a deleted queue cancels too
 		s.ceiling = max(waiting/4, s.capacity())
-		s.log.Warn("holding fewer messages than prefetch says, since they outlasted the consumer timeout", "queue", s.queue.name, "window", s.ceiling)
+		s.log.Warn("holding fewer messages than prefetch says, since they outlasted the consumer timeout", "queue", s.from, "window", s.ceiling)
 	}
 }
 
@@ -233,9 +256,9 @@ func (s *source) note(err error) {
 	switch {
 	case before != nil && wire.Code(*before) == wire.Code(err):
 	case excluded(err):
-		s.log.Info("standing by, since another consumer is exclusive", "queue", s.queue.name)
+		s.log.Info("standing by, since another consumer is exclusive", "queue", s.from)
 	default:
-		s.log.Warn("not subscribed", "queue", s.queue.name, "error", err)
+		s.log.Warn("not subscribed", "queue", s.from, "error", err)
 	}
 }
 
@@ -255,7 +278,12 @@ func (s *source) finish(sub *subscription) {
 // new deliveries, which would only be returned. But it lets a standby start, so it
 // is used only where nothing that is held or on its way could be overtaken.
 func (s *source) leave(sub *subscription) {
-	if state := sub.acker.state(); !sub.gone() && state.unsettled == 0 && (state.full || !s.mayHaveStandby()) {
+	state := sub.acker.state()
+	safe := state.full && state.unsettled == 0
+	if !s.mayHaveStandby() {
+		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0
+	}
+	if safe && !sub.gone() {
 		sub.cancel(s.settling)
 		sub.await(s.settling, sub.finished)
 	}

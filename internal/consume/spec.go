@@ -42,6 +42,8 @@ type Spec struct {
 
 	// The rest is optional. Key asks for order among the messages with one key.
 	Key func(*Call) string
+	// ByOrderKey asks for the same by the sender's key, as a partitioned queue does.
+	ByOrderKey bool
 	// Recover takes the place of parking, unless it returns a [Reject].
 	Recover func(ctx context.Context, c *Call, cause error) error
 	// GaveUp is told of a message that will not be tried again.
@@ -89,6 +91,7 @@ func resolve(spec Spec, env *Environment) (*listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listener %q: %w", cmp.Or(l.Name, spec.Queues[0]), err)
 	}
+	l.ByOrderKey = l.ByOrderKey || slices.ContainsFunc(l.Queues, func(q string) bool { return env.Topology.PartitionExchange(q) != "" })
 	l.log = env.Log.With("listener", l.Name)
 	l.throttle = logs.NewThrottle(l.log)
 	return l, nil
@@ -129,7 +132,7 @@ func (l *listener) resolveSettings() (err error) {
 	return nil
 }
 
-func (l *listener) ordered() bool { return l.Key != nil }
+func (l *listener) ordered() bool { return l.Key != nil || l.ByOrderKey }
 
 func (l *listener) workers() int { return max(l.settings.Concurrency, l.settings.MaxConcurrency) }
 

@@ -34,6 +34,8 @@ type Status struct {
 	InFlight int `json:"inFlight"`
 	// Held counts the messages that it has received and not settled.
 	Held int `json:"held"`
+	// Partitions has those of its queues that are partitioned, while it runs.
+	Partitions []PartitionStatus `json:"partitions,omitempty"`
 	// Problem is empty while the listener is healthy. Otherwise it says why it has
 	// no subscription, why a message cannot be parked, or how long it has been stalled.
 	Problem string `json:"problem,omitempty"`
@@ -51,6 +53,7 @@ func (c *Container) Status() []Status {
 			s.Workers, s.InFlight, s.Held = int(r.pool.workers.Load()), int(r.pool.inFlight.Load()), int(r.sizer.held.Load())
 			if r.accepting.Err() == nil {
 				s.State, s.Problem = r.condition()
+				s.Partitions = r.partitionStatus()
 			}
 		}
 		if reg.desired == toPause {
@@ -66,9 +69,13 @@ func (r *run) condition() (state State, problem string) {
 	for _, s := range r.sources {
 		trouble := s.trouble.Load()
 		if trouble != nil && !excluded(*trouble) {
-			return Subscribing, fmt.Sprintf("queue %q: %v", s.queue.name, *trouble)
+			return Subscribing, fmt.Sprintf("queue %q: %v", s.from, *trouble)
 		}
-		standby = standby && (trouble != nil || s.standby.Load())
+		if s.share != nil && s.share.owner() != "" {
+			standby = standby && !s.share.owned()
+		} else {
+			standby = standby && (trouble != nil || s.standby.Load())
+		}
 	}
 	if err := r.settler.problem(); err != nil {
 		return Running, err.Error()

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
@@ -67,6 +69,16 @@ func (s *subscription) resizable() bool {
 
 func (s *subscription) wants(tag uint64) bool {
 	return tag <= s.lastWanted.Load() && !s.gone() && s.source.starting.Err() == nil
+}
+
+func (s *subscription) wantsAll() bool { return s.lastWanted.Load() == math.MaxUint64 }
+
+// splitsBatch reports whether closing now would repeat parts of a producer batch.
+func (s *subscription) splitsBatch() bool {
+	return slices.ContainsFunc(s.acker.unsettled(), func(j *job) bool {
+		b := j.unpacked.Load()
+		return b != nil && b.started.Load()
+	})
 }
 
 // done ends one piece of the work that busy counts.
@@ -188,8 +200,13 @@ func (s *subscription) await(ctx context.Context, condition func() bool) bool {
 
 // finished reports whether all is done that can be done soon. A short batch then starts.
 func (s *subscription) finished() bool {
-	s.source.backlog.flush()
-	return s.busy.Load() == 0
+	from := s.source
+	if from.backlog.flush(); s.busy.Load() > 0 {
+		return false
+	}
+	// A manual handler may be about to settle from another goroutine.
+	return from.settings.AcknowledgeMode != config.AcknowledgeManual || s.acker.state().unsettled == 0 ||
+		s.Window() == transport.NoWindow || now()-time.Duration(from.sizer.progress.Load()) > shortPause
 }
 
 // drain ends the deliveries without a cancel, which would let a standby start

@@ -174,10 +174,10 @@ func (g *Group) subscribe(ch *amqp.Channel) (<-chan amqp.Delivery, error) {
 	return ch.Consume(name, "", true, true, false, false, nil)
 }
 
-// beat sends a heartbeat, unless the broker is away or blocks sends. A lost one does no harm.
+// beat sends a heartbeat without waiting for its confirm. A lost one does no harm.
 func (g *Group) beat(ctx context.Context, kind string) *publish.Send {
 	s := &publish.Send{
-		Exchange: wire.MembersExchange(g.queue), Timeout: beatEvery, FailFast: true,
+		Exchange: wire.MembersExchange(g.queue), Timeout: beatEvery,
 		Message: amqp.Publishing{MessageId: g.Member, Type: kind},
 	}
 	if g.shared.Transport.Publish(ctx, s) != nil {

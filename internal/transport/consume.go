@@ -14,6 +14,9 @@ import (
 )
 
 func (r *rabbit) Subscribe(ctx context.Context, c Consumer) (Subscription, error) {
+	if c.Partition != "" {
+		c.Queue, c.Name = c.Partition, wire.Clip(c.Name, 60)+"@"+c.Member
+	}
 	var sub *subscription
 	err := retrying(ctx, r.consuming, func(session *link.Session) error {
 		if c.Declare {

@@ -68,6 +68,8 @@ type Transport interface {
 // Consumer describes a subscription.
 type Consumer struct {
 	Queue string
+	// Partition, if set, is the partition of Queue to read, as this Member of those that share them.
+	Partition, Member string
 	// Name labels the consumer in the broker's tools.
 	Name      string
 	Window    int
