@@ -1,0 +1,81 @@
+package generator_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/springhare/springhare/internal/lab/service"
+)
+
+// A behaviour is what is special about a message. One without is handled at its first call.
+type behaviour struct {
+	name string
+	// percent of the cases that it suits have it, in one message or up to most.
+	percent, most int
+	suits         func(*testCase) bool
+
+	// handle answers a call. It is told how many the message has had before.
+	handle func(ctx context.Context, before int) service.Result
+	// spoil, in place of handle, makes a message that cannot reach a handler.
+	spoil func(*amqp.Publishing)
+	// disturbs is true if it costs the listener its channel or its process.
+	disturbs bool
+}
+
+var behaviours = []behaviour{
+	{name: "fails-once", percent: 50, most: 6, handle: once(always(service.Fail))},
+	{name: "fails", percent: 50, most: 3, handle: always(service.Fail)},
+	{name: "requeues", percent: 15, most: 2, handle: always(service.Requeue)},
+	{name: "rejects", percent: 25, most: 3, handle: always(service.Reject)},
+	{name: "panics", percent: 20, most: 2, handle: always(service.Panic)},
+	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ int) service.Result { return take(ctx, 300*time.Millisecond) }},
+	{name: "exits-once", percent: 10, most: 1, handle: once(always(service.Exit)), disturbs: true},
+	{name: "exits", percent: 15, most: 1, handle: always(service.Exit), disturbs: true},
+	{name: "hangs-once", percent: 60, most: 1, suits: timesOut, handle: once(hang), disturbs: true},
+	{name: "hangs", percent: 50, most: 1, suits: timesOut, handle: hang, disturbs: true},
+	{name: "not-json", percent: 20, most: 2, spoil: func(m *amqp.Publishing) { m.Body = m.Body[:len(m.Body)-1] }},
+}
+
+func behaviourDimensions() (all []dimension) {
+	for _, b := range behaviours {
+		all = append(all, dimension{b.name, func(r *rand.Rand, c *testCase) {
+			if chance(r, b.percent) && (b.suits == nil || b.suits(c)) {
+				for range 1 + r.IntN(b.most) {
+					c.behaviours[r.IntN(c.total)] = b
+				}
+			}
+		}})
+	}
+	return all
+}
+
+func timesOut(c *testCase) bool { return c.consumerTimeout }
+
+func always(result service.Result) func(context.Context, int) service.Result {
+	return func(context.Context, int) service.Result { return result }
+}
+
+func once(handle func(context.Context, int) service.Result) func(context.Context, int) service.Result {
+	return func(ctx context.Context, before int) service.Result {
+		if before > 0 {
+			return service.Succeed
+		}
+		return handle(ctx, before)
+	}
+}
+
+// hang outlasts the consumer timeout, and then heeds its context.
+func hang(ctx context.Context, _ int) service.Result { return take(ctx, time.Hour) }
+
+// take works for d, unless the context ends first.
+func take(ctx context.Context, d time.Duration) service.Result {
+	select {
+	case <-time.After(d):
+		return service.Succeed
+	case <-ctx.Done():
+		return service.Fail
+	}
+}

@@ -1,0 +1,5 @@
+//go:build faults
+
+package generator_test
+
+var defaultPlan = plan{seed: 1, cases: longRun}

@@ -1,0 +1,205 @@
+package generator_test
+
+import (
+	"slices"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/internal/lab/service"
+)
+
+const (
+	// endlessCalls of one message are more than any case can explain.
+	endlessCalls = 60
+	// mostExits bounds how often one message may end the process.
+	mostExits = 6
+	// firstWindow bounds what a listener that sizes itself takes, beyond its workers' needs, before any call has ended.
+	firstWindow = 16
+)
+
+// lowLimit reports whether the delivery limit can strike before Springhare, which does not know it, parks a message.
+func (c *testCase) lowLimit() bool { return c.deliveryLimit > 0 && c.deliveryLimit < 16 }
+
+// disturbed reports whether a channel, a process or a confirm may be lost, so that messages may be repeated.
+func (c *testCase) disturbed() bool {
+	for _, b := range c.behaviours {
+		if b.disturbs {
+			return true
+		}
+	}
+	return c.consumerTimeout || slices.ContainsFunc(c.events, func(e event) bool { return e.disturbs })
+}
+
+// checkStall is for a service whose calls are blocked: health must say so
+// (rule 7), and it must not hold more than its window (rule 4).
+func (r *run) checkStall(fresh bool) {
+	if _, ok := r.awaitHealth("report the stall", func(h health) bool { return h.Listeners[0].State == "stalled" }); !ok && r.ctx.Err() != nil {
+		return
+	}
+	most := r.total
+	switch {
+	case r.mode == "none", r.mode == "manual" && r.prefetch == 0:
+	case r.prefetch > 0:
+		most = r.maxWorkers * max(r.prefetch, r.consumerBatch)
+	case fresh:
+		most = 2*r.atOnce() + firstWindow
+	case r.padding > 0:
+		most = 2*r.atOnce() + 3*maxPrefetchSize/r.padding
+	}
+	q, err := r.node.Queue(r.t.Context(), r.vhost, workQueue)
+	require.NoError(r.t, err)
+	if q.Unacked > most {
+		r.violate(4, "the blocked listener holds %d messages, and should hold at most %d", q.Unacked, most)
+	}
+}
+
+// checkConnections finds connections that were lost for no reason (rule 3).
+func (r *run) checkConnections(service health) {
+	for _, c := range slices.Concat(service.Connections, r.sender.Health().Connections) {
+		if c.Reconnects > 0 && !slices.ContainsFunc(r.events, func(e event) bool { return e.disturbs }) {
+			r.violate(3, "the %s connection was lost: %s", c.Role, c.LastError)
+		}
+	}
+}
+
+// ended reports whether nothing more need happen to a message.
+func (r *run) ended(m *message) bool {
+	if r.mode == "none" && (len(m.calls) > 0 || r.behaviours[m.id].spoil != nil) {
+		return true // a failure is only logged
+	}
+	return !m.confirmed || m.handled() || len(m.parked) > 0
+}
+
+// openMessages counts the messages that have yet to end.
+func (r *run) openMessages() (n int) {
+	r.locked(func() {
+		for i := range r.messages {
+			if !r.ended(&r.messages[i]) {
+				n++
+			}
+		}
+	})
+	if r.mode == "none" && n <= r.crashes()*r.atOnce() {
+		return 0 // a crash came between their acks and their calls
+	}
+	return n
+}
+
+// checkHistory judges a case that is over.
+func (r *run) checkHistory() {
+	lost := r.drained && r.openMessages() > 0
+	for i := range r.messages {
+		m := &r.messages[i]
+		if lost && !r.ended(m) {
+			r.violate(5, "lost: %s", m)
+		}
+		r.checkBounded(m)
+		r.checkAttempts(m)
+		r.checkParked(m)
+		if r.keys > 0 {
+			r.checkOrder(m)
+		}
+	}
+}
+
+// checkBounded is rule 1. A listener counts some attempts in memory, so each event or crash may start the count again.
+func (r *run) checkBounded(m *message) {
+	if count(m.calls, service.Exit) > mostExits {
+		r.violate(1, "too many crashes: %s", m)
+	}
+	most := r.attempts()
+	if count(m.calls, service.Requeue) > 0 || r.retry == byCircle {
+		most = maxDeliveries
+		if count(m.calls, service.Fail, service.Panic) > 0 {
+			most += r.attempts()
+		}
+	}
+	if r.consumerTimeout {
+		most = endlessCalls
+	}
+	most *= 1 + len(r.events) + r.crashes()
+	if count(m.calls, service.Fail, service.Requeue, service.Panic) > most {
+		r.violate(1, "more than %d failed calls: %s", most, m)
+	}
+	if !r.disturbed() && count(m.calls, service.Succeed)+len(m.parked) > 1 {
+		r.violate(1, "ended twice, though nothing was lost on the way: %s", m)
+	}
+}
+
+// spent returns the most attempts that these calls can have spent.
+func (r *run) spent(calls []*call) int {
+	if r.consumerTimeout { // any call may have been running when the broker's patience ended
+		return len(calls)
+	}
+	return count(calls, service.Fail, service.Requeue, service.Reject, service.Panic, service.Exit)
+}
+
+// checkAttempts is rule 2, as a handler sees it.
+func (r *run) checkAttempts(m *message) {
+	for i, c := range m.calls {
+		if c.Attempt < 1 || c.Attempt > 1+r.spent(m.calls[:i]) {
+			r.violate(2, "call %d was attempt %d: %s", i+1, c.Attempt, m)
+			return
+		}
+	}
+}
+
+// checkParked requires a reason of its own for each parked message: rules 2 and 3.
+func (r *run) checkParked(m *message) {
+	attempts := r.attempts()
+	if count(m.calls, service.Fail, service.Panic) == 0 && count(m.calls, service.Requeue) > 0 {
+		attempts = maxDeliveries
+	}
+	switch {
+	case len(m.parked) == 0:
+	case r.behaviours[m.id].spoil != nil, count(m.calls, service.Reject) > 0, count(m.calls, service.Exit) > 1:
+	case r.spent(m.calls) >= attempts:
+	case r.lowLimit() && r.disturbed() && m.parked[0].overLimit && r.handBacks(m) > r.deliveryLimit:
+	case r.crashes() > 0 && r.spent(m.calls) == 0:
+		r.violate(3, "parked for another's crash: %s", m)
+	default:
+		r.violate(2, "parked before its %d attempts were spent: %s", attempts, m)
+	}
+}
+
+// handBacks returns how often, at most, the broker can have had a message back in a disturbed case.
+func (r *run) handBacks(m *message) int {
+	if r.consumerTimeout {
+		return endlessCalls
+	}
+	return r.crashes() + len(r.events) + r.spent(m.calls)
+}
+
+// checkOrder is rule 6: a message waits until those before it with its key have ended.
+// After a disturbance a listener may go back and repeat, but never skip.
+func (r *run) checkOrder(m *message) {
+	if len(m.calls) == 0 {
+		return
+	}
+	first := m.calls[0].began
+	for id := m.id - r.keys; id >= 0; id -= r.keys {
+		earlier := &r.messages[id]
+		if overlap(earlier.calls, m.calls) {
+			r.violate(6, "handled at once: %s and %s", earlier, m)
+			return
+		}
+		before := slices.DeleteFunc(slices.Clone(earlier.calls), func(c *call) bool { return c.began > first })
+		calledLater := len(before) < len(earlier.calls)
+		mayRepeat := r.disturbed() && len(before) > 0 && (r.mode == "none" || len(earlier.parked) > 0)
+		if calledLater && count(before, service.Succeed) == 0 && !mayRepeat {
+			r.violate(6, "%s went ahead of %s", m, earlier)
+			return
+		}
+	}
+}
+
+func overlap(these, those []*call) bool {
+	for _, a := range these {
+		for _, b := range those {
+			if a.began < b.ended && b.began < a.ended {
+				return true
+			}
+		}
+	}
+	return false
+}
