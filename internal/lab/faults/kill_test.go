@@ -1,26 +1,17 @@
 package faults_test
 
 import (
-	"bufio"
 	"context"
-	"fmt"
-	"log/slog"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/springhare/springhare/config"
-	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/brokertest"
+	"github.com/springhare/springhare/internal/lab/service"
 	"github.com/springhare/springhare/internal/testapp"
-	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
 
@@ -66,62 +57,20 @@ func brokerKill(t *testing.T, node *broker.Node) {
 	delayed.awaitAllHandled()
 }
 
-// envConsumer makes the test binary a consumer, configured from the folder that it names.
-const envConsumer = "SPRINGHARE_FAULTS_CONSUMER"
-
-// consumeUntilKilled prints the number of each message as the last step of handling it.
-func consumeUntilKilled(dir string) error {
-	cfg, err := config.Load(config.Dir(dir))
-	if err != nil {
-		return err
-	}
-	app, err := framework.New(cfg, framework.Logger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		return err
-	}
-	err = app.Listen(listener.Handle("work", func(_ context.Context, m *number) error {
-		time.Sleep(time.Duration(m.Body%5) * time.Millisecond) // so that they finish out of order
-		_, err := fmt.Println(m.Body)
-		return err
-	}))
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), testapp.Patience) // in case the test dies first
-	defer cancel()
-	return app.Run(ctx)
-}
-
 func TestConsumingProcessKilled(t *testing.T) {
 	t.Parallel()
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s, dir := newScenario(t), t.TempDir()
-		settings := s.YAML(work + "listener.simple.concurrency: 4")
-		require.NoError(t, os.WriteFile(filepath.Join(dir, "application.yml"), []byte(settings), 0o600))
+		s := newScenario(t)
 		s.stop(s.Start(work))
-		for range 3 {
-			s.fill(200)
-			killConsumerAfter(s, dir, 50)
+		child := s.supervise(work+"listener.simple.concurrency: 4", service.Spec{}, func(_ context.Context, m service.Message) service.Result {
+			time.Sleep(time.Duration(m.ID%5) * time.Millisecond) // so that they finish out of order
+			return service.Succeed
+		})
+		for round := range 3 {
+			s.fillForChild("work", 200)
+			s.awaitHandled(200*round + 50)
+			child.Kill()
 		}
-		s.Start(work, s.worker(nil))
 		s.awaitAllHandled()
 	})
-}
-
-func killConsumerAfter(s *scenario, dir string, n int) {
-	consumer := exec.CommandContext(testapp.Context(s.t), os.Args[0])
-	consumer.Env, consumer.Stderr = append(os.Environ(), envConsumer+"="+dir), &s.Log
-	output, err := consumer.StdoutPipe()
-	require.NoError(s.t, err)
-	require.NoError(s.t, consumer.Start())
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		id, err := strconv.Atoi(lines.Text())
-		require.NoError(s.t, err)
-		s.handled(id)
-		if n--; n == 0 {
-			require.NoError(s.t, consumer.Process.Kill())
-		}
-	}
-	require.Error(s.t, consumer.Wait())
-	require.LessOrEqual(s.t, n, 0, "the consumer ended by itself")
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"flag"
 	"log"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -18,14 +17,13 @@ import (
 	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/broker/proxy"
+	"github.com/springhare/springhare/internal/lab/service"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
 
 func TestMain(m *testing.M) {
-	if dir := os.Getenv(envConsumer); dir != "" {
-		log.Fatal(consumeUntilKilled(dir))
-	}
+	service.Main()
 	// The cases mostly wait, so more may run at once than there are cores.
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		log.Fatal(err)

@@ -4,18 +4,28 @@ package faults_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/listener"
 )
+
+// impatientNode returns a node with a short consumer timeout, which it looks for more often than once a minute.
+func impatientNode(t *testing.T, timeout time.Duration) *broker.Node {
+	return brokertest.Node(t, broker.Conf(fmt.Sprint("consumer_timeout = ", timeout.Milliseconds())),
+		broker.Advanced("[{rabbit, [{channel_tick_interval, 100}]}]."))
+}
 
 // One handler outlasts the broker's patience, while the other worker goes on.
 func TestConsumerTimeout(t *testing.T) {
-	node := brokertest.Node(t, broker.Conf("consumer_timeout = 2000"), broker.Advanced("[{rabbit, [{channel_tick_interval, 250}]}]."))
+	node := impatientNode(t, 2*time.Second)
 	onBothQueueTypes(t, func(t *testing.T, work string) {
 		s, gate := scenarioOn(t, node), make(chan struct{})
 		app := s.Start(work+"listener.simple.concurrency: 2", s.worker(func(ctx context.Context, m *number) error {
@@ -35,4 +45,73 @@ func TestConsumerTimeout(t *testing.T) {
 		assert.Zero(t, reconnects(app))
 		assert.Equal(t, 1, s.Log.Count("not subscribed"))
 	})
+}
+
+func TestConsumerTimeoutEndsAMessage(t *testing.T) {
+	node := impatientNode(t, time.Second)
+	for name, run := range map[string]func(s *scenario, work string){
+		"a job that heeds its context":   func(s *scenario, work string) { jobOutlastsTimeout(s, work, true) },
+		"a job that ignores its context": func(s *scenario, work string) { jobOutlastsTimeout(s, work, false) },
+		"a window that takes too long":   windowOutlastsTimeout,
+		"an ordered retry's delay":       orderedDelayOutlastsTimeout,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onBothQueueTypes(t, func(t *testing.T, work string) { run(scenarioOn(t, node), work) })
+		})
+	}
+}
+
+func jobOutlastsTimeout(s *scenario, work string, heeds bool) {
+	var attempts record[int]
+	var contexts record[error]
+	s.Start(work+"listener.simple.max-deliveries: 3", listener.Handle("work", func(ctx context.Context, m *number) error {
+		if m.Body > 0 {
+			s.handled(m.Body)
+			return nil
+		}
+		attempts.add(m.Attempt)
+		defer func() { contexts.add(ctx.Err()) }()
+		if heeds {
+			return hold(ctx, s.t.Context().Done())
+		}
+		time.Sleep(1800 * time.Millisecond)
+		return nil
+	}))
+	s.fill(10)
+	sums := s.awaitNoneLost()
+	assert.Equal(s.t, []int{9, 1}, []int{sums.handled, sums.parked})
+	assert.Equal(s.t, []int{1, 2, 3}, attempts.all())
+	assert.NotContains(s.t, contexts.all(), nil, "a context outlived its delivery")
+	s.awaitQueue("work", 0, 0)
+}
+
+func windowOutlastsTimeout(s *scenario, work string) {
+	s.Start(work+"listener.simple.prefetch: 20", s.worker(taking(100*time.Millisecond)))
+	s.fill(60)
+	assert.Less(s.t, s.awaitAllHandled().duplicates, 60)
+	s.awaitQueue("work", 0, 0)
+}
+
+func orderedDelayOutlastsTimeout(s *scenario, work string) {
+	delays := []time.Duration{100 * time.Millisecond, 2500 * time.Millisecond, 2500 * time.Millisecond}
+	var failures record[time.Time]
+	var order record[int]
+	s.Start(work+"listener.simple.retry.delays: [100ms, 2500ms, 2500ms]", s.worker(func(_ context.Context, m *number) error {
+		if m.Body == 0 {
+			assert.Empty(s.t, order.all(), "a later message went ahead")
+			failures.add(time.Now())
+			return errBoom
+		}
+		order.add(m.Body - 1)
+		return nil
+	}, oneKey()))
+	s.fill(10)
+	assert.Equal(s.t, totals{confirmed: 10, handled: 9, parked: 1}, s.awaitNoneLost())
+	assertInOrder(s.t, order.all())
+	calls := failures.all()
+	require.Len(s.t, calls, len(delays)+1)
+	for i, delay := range delays {
+		assert.Greater(s.t, calls[i+1].Sub(calls[i]), delay*3/4, "the timeout cut delay %d short", i+1)
+	}
 }

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strconv"
 	"sync"
 	"time"
@@ -115,12 +116,18 @@ func taking(d time.Duration) func(context.Context, *number) error {
 // fill puts n new messages in "work" with a bare client.
 func (s *scenario) fill(n int) {
 	s.t.Helper()
+	s.fillWith("work", n, func(id int) []byte { return []byte(strconv.Itoa(id)) })
+}
+
+// fillWith puts n new messages in a queue. A message's number must be the first in its body.
+func (s *scenario) fillWith(queue string, n int, body func(id int) []byte) {
+	s.t.Helper()
 	messages, ids := make([]amqp.Publishing, n), make([]int, n)
 	for i := range messages {
 		ids[i] = s.newID()
-		messages[i] = amqp.Publishing{Body: []byte(strconv.Itoa(ids[i])), DeliveryMode: amqp.Persistent}
+		messages[i] = amqp.Publishing{Body: body(ids[i]), DeliveryMode: amqp.Persistent}
 	}
-	s.Publish("work", messages...)
+	s.Publish(queue, messages...)
 	for _, id := range ids {
 		s.sent(id, nil)
 	}
@@ -192,23 +199,20 @@ func (s *scenario) awaitHandled(n int) {
 	testapp.Until(s.t, func() bool { return s.totals().handled >= n }, "%d messages to be handled", n)
 }
 
-// collectParked moves what is in the parking queue to the tracker.
+var firstNumber = regexp.MustCompile(`\d+`)
+
+// collectParked moves what is in the parking queue, or the operator's queue of dead letters, to the tracker.
 func (s *scenario) collectParked() {
 	s.t.Helper()
-	if s.Ready("work.dlq") <= 0 {
-		return
-	}
-	s.Raw(func(ch *amqp.Channel) error {
-		for {
-			d, found, err := ch.Get("work.dlq", true)
-			if !found {
-				return err
+	for _, queue := range []string{"work.dlq", "dead"} {
+		if ready := s.Ready(queue); ready > 0 {
+			for _, d := range s.Take(queue, ready) {
+				id, err := strconv.Atoi(string(firstNumber.Find(d.Body)))
+				require.NoError(s.t, err)
+				s.parked(id)
 			}
-			id, err := strconv.Atoi(string(d.Body))
-			require.NoError(s.t, err)
-			s.parked(id)
 		}
-	})
+	}
 }
 
 // awaitNoneLost waits until every confirmed message is handled or parked, and logs the totals.

@@ -1,0 +1,85 @@
+package faults_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/springhare/springhare/internal/lab/service"
+)
+
+// mostCrashes bounds how often one message may end the process.
+const mostCrashes = 6
+
+// exiting returns a handler that ends the process at the messages below n.
+func exiting(n int) func(context.Context, service.Message) service.Result {
+	return func(_ context.Context, m service.Message) service.Result {
+		if m.ID < n {
+			return service.Exit
+		}
+		return service.Succeed
+	}
+}
+
+func (s *scenario) requireOnlyTheFirstParked(settings string, messages int) {
+	s.t.Helper()
+	s.fillForChild("work", messages)
+	child := s.supervise(settings, service.Spec{}, exiting(1))
+	s.awaitNoneLost()
+	s.awaitQueue("work", 0, 0)
+	s.collectParked()
+	assert.Equal(s.t, messages-1, s.totals().handled)
+	assert.Equal(s.t, 1, s.totals().parked)
+	assert.LessOrEqual(s.t, child.Crashes(), mostCrashes)
+}
+
+func TestMessageThatEndsTheProcess(t *testing.T) {
+	t.Parallel()
+	onEveryQueue(t, func(s *scenario, work string) { s.requireOnlyTheFirstParked(work, 101) })
+}
+
+func TestCrashesUnderADeliveryLimitByPolicy(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []int{20, 50} {
+		t.Run(fmt.Sprint(limit), func(t *testing.T) {
+			t.Parallel()
+			s := newScenario(t)
+			s.limitDeliveries(limit)
+			s.Declare("work", amqp.Table{"x-queue-type": "quorum"})
+			s.requireOnlyTheFirstParked("", 1)
+			assert.Zero(t, s.totals().duplicates, "it was put away more than once")
+		})
+	}
+}
+
+// Each crash also hands back what the other listener held, and that queue deletes at its delivery limit.
+func TestCrashesOverOneQueueSpareAnother(t *testing.T) {
+	t.Parallel()
+	const crashes = 45
+	s := newScenario(t)
+	s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20}) // the default since RabbitMQ 4
+	s.Declare("fatal", nil)
+	s.fillForChild("work", 1000)
+	for range crashes {
+		s.Publish("fatal", amqp.Publishing{Body: s.encode(service.Body{ID: -1})})
+	}
+	var exits record[int]
+	s.supervise("", service.Spec{Queues: []string{"work", "fatal"}}, func(ctx context.Context, m service.Message) service.Result {
+		if m.Queue == "fatal" {
+			if exits.add(m.ID) > crashes {
+				return service.Reject
+			}
+			return service.Exit
+		}
+		if len(exits.all()) < crashes {
+			time.Sleep(20 * time.Millisecond)
+		}
+		return service.Succeed
+	})
+	s.awaitAllHandled()
+	assert.GreaterOrEqual(t, len(exits.all()), crashes)
+}

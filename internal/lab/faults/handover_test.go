@@ -1,0 +1,88 @@
+package faults_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/springhare/springhare/internal/testapp"
+)
+
+func singleActive(kind string) string {
+	return "topology.queues: [{name: work, single-active-consumer: true, type: " + kind + "}]\n"
+}
+
+func TestOrderThroughRestarts(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"classic", "quorum"} {
+		work := singleActive(kind)
+		restarts := slices.Repeat([]string{work}, sized(18, 100))
+		lowered := append(slices.Repeat([]string{work + "listener.simple.prefetch: 12"}, 17), work+"listener.simple.prefetch: 2")
+		for name, settings := range map[string][]string{"defaults": restarts, "prefetch lowered": lowered} {
+			t.Run(kind+" "+name, func(t *testing.T) {
+				t.Parallel()
+				s := newScenario(t)
+				s.stop(s.Start(work))
+				s.restartOverBacklog(settings, oneKey())
+			})
+		}
+	}
+}
+
+// Springhare is not told that the queue has a single active consumer, nor asked for order by key.
+func TestOrderWhenTheActiveReplicaStops(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			s := newScenario(t)
+			s.Declare("work", amqp.Table{"x-queue-type": kind, "x-single-active-consumer": true})
+			var order record[int]
+			worker := s.worker(func(_ context.Context, m *number) error {
+				time.Sleep(2 * time.Millisecond)
+				order.add(m.Body)
+				return nil
+			})
+			active := s.Start("", worker)
+			for range 3 {
+				standby := s.Start("", worker)
+				s.fill(300)
+				s.awaitHandled(s.totals().handled + 20)
+				s.stop(active)
+				active = standby
+			}
+			assert.Zero(t, s.awaitAllHandled().duplicates)
+			assertInOrder(t, order.all())
+		})
+	}
+}
+
+func TestStandbyShowsInHealth(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string]string{
+		"exclusive":                      classic + "listener.simple.exclusive: true",
+		"single active consumer":         singleActive("classic"),
+		"single active consumer, quorum": singleActive("quorum"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScenario(t)
+			active := s.Start(settings, s.worker(nil))
+			s.fill(1)
+			s.awaitHandled(1)
+			s.awaitListener(active, "running")
+			standby := s.Start(settings, s.worker(nil))
+			s.awaitListener(standby, "standby")
+			assert.True(t, standby.Health().Ready)
+
+			s.stop(active)
+			s.fill(1)
+			s.awaitAllHandled()
+			testapp.Until(t, func() bool { return status(standby).State == "running" }, "the standby to take over")
+		})
+	}
+}
