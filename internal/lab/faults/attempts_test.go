@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -171,20 +172,66 @@ func TestEachAttemptGetsTheMessageAsItCame(t *testing.T) {
 
 func TestPausesHaveJitter(t *testing.T) {
 	t.Parallel()
-	const failures = 12
-	s := newScenario(t)
-	var calls [failures]record[time.Time]
-	s.Start(classic+"listener.simple: {prefetch: 250, requeue-delay: 700ms}", s.worker(func(_ context.Context, m *number) error {
-		if m.Body%5 == 4 && calls[m.Body/5].add(time.Now()) == 1 {
-			return errBoom
-		}
-		return nil
-	}))
-	s.fill(5 * failures)
-	testapp.Until(t, func() bool { return s.totals().handled == 5*failures }, "the retries")
-	var pauses []time.Duration
-	for i := range calls {
-		pauses = append(pauses, calls[i].all()[1].Sub(calls[i].all()[0]))
+	for name, settings := range map[string]string{
+		"requeue":  "requeue-delay: 300ms",
+		"in place": "retry: {enabled: true, initial-interval: 300ms}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const messages = 12
+			s := newScenario(t)
+			var failedAt sync.Map
+			var pauses record[time.Duration]
+			s.Start(classic+"listener.simple: {concurrency: 12, prefetch: 1, "+settings+"}", s.worker(func(_ context.Context, m *number) error {
+				first, again := failedAt.LoadOrStore(m.Body, time.Now())
+				if !again {
+					return errBoom
+				}
+				pauses.add(time.Since(first.(time.Time)))
+				return nil
+			}))
+			// A busy machine can make all of one round's pauses end together.
+			for round := range 5 {
+				s.fill(messages)
+				s.awaitAllHandled()
+				if latest := pauses.all()[round*messages:]; slices.Max(latest)-slices.Min(latest) > 25*time.Millisecond {
+					return
+				}
+			}
+			t.Error("the pauses are all alike:", pauses.all())
+		})
 	}
-	assert.Greater(t, slices.Max(pauses)-slices.Min(pauses), 15*time.Millisecond, pauses)
+}
+
+func TestRetryAfterSetsOneWait(t *testing.T) {
+	t.Parallel()
+	const wait = 1500 * time.Millisecond
+	for name, c := range map[string]struct {
+		settings string
+		options  []listener.Option
+	}{
+		"requeue":  {settings: "requeue-delay: 10m, max-requeue-delay: 10m"},
+		"in place": {settings: "retry: {enabled: true, initial-interval: 10m, max-interval: 10m}"},
+		"delays":   {settings: "retry.delays: [10m, 10m]"},
+		"ordered":  {"requeue-delay: 10m, max-requeue-delay: 10m", []listener.Option{oneKey()}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, calls := newScenario(t), make(chan time.Time, 8)
+			s.Start(classic+"listener.simple: {"+c.settings+"}", s.worker(func(_ context.Context, m *number) error {
+				if calls <- time.Now(); m.Attempt == 1 {
+					return listener.RetryAfter(errBoom, wait)
+				}
+				return errBoom
+			}, c.options...))
+			s.fill(1)
+			first := testapp.Next(t, calls)
+			assert.GreaterOrEqual(t, testapp.Next(t, calls).Sub(first), wait-time.Millisecond)
+			select {
+			case <-calls:
+				t.Error("the wait also replaced that of the next, ordinary failure")
+			case <-time.After(wait + time.Second/2):
+			}
+		})
+	}
 }

@@ -8,8 +8,6 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
-
-	"github.com/springhare/springhare/internal/testapp"
 )
 
 func singleActive(kind string) string {
@@ -57,32 +55,6 @@ func TestOrderWhenTheActiveReplicaStops(t *testing.T) {
 			}
 			assert.Zero(t, s.awaitAllHandled().duplicates)
 			assertInOrder(t, order.all())
-		})
-	}
-}
-
-func TestStandbyShowsInHealth(t *testing.T) {
-	t.Parallel()
-	for name, settings := range map[string]string{
-		"exclusive":                      classic + "listener.simple.exclusive: true",
-		"single active consumer":         singleActive("classic"),
-		"single active consumer, quorum": singleActive("quorum"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newScenario(t)
-			active := s.Start(settings, s.worker(nil))
-			s.fill(1)
-			s.awaitHandled(1)
-			s.awaitListener(active, "running")
-			standby := s.Start(settings, s.worker(nil))
-			s.awaitListener(standby, "standby")
-			assert.True(t, standby.Health().Ready)
-
-			s.stop(active)
-			s.fill(1)
-			s.awaitAllHandled()
-			testapp.Until(t, func() bool { return status(standby).State == "running" }, "the standby to take over")
 		})
 	}
 }

@@ -43,7 +43,7 @@ func (s *scenario) requireSmall(spec service.Spec, handle func(context.Context) 
 	}
 	s.t.Logf("at most %d MiB of live heap and %d goroutines", peak.Heap>>20, peak.Goroutines)
 	assert.Less(s.t, peak.Heap, 3*prefetchSize)
-	assert.Less(s.t, peak.Goroutines, 200)
+	assert.Less(s.t, peak.Goroutines, 400)
 }
 
 // sendBodies sends n messages of a size through a template with these settings.

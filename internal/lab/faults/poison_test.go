@@ -90,17 +90,19 @@ func TestParkingQueueCannotBeDeclared(t *testing.T) {
 	require.NoError(t, s.admin.AddUser(t.Context(), user, "secret"))
 	require.NoError(t, s.admin.SetPermissions(t.Context(), user, s.vhost, "^work$", ".*", ".*"))
 	settings := classic + "password: secret\nusername: " + user
-	app := s.Start(settings, s.worker(rejectEveryTenth))
-	s.send(app, 50)
+	refused := s.Build(s.Config(settings))
+	require.NoError(t, refused.Listen(s.worker(rejectEveryTenth)))
+	require.ErrorContains(t, refused.Start(testapp.Context(t)), "work.dlq")
 
-	testapp.Until(t, func() bool { return strings.Contains(app.Health().Listeners[0].Problem, "work.dlq") }, "health to name the queue")
+	// The queue can still go missing after the start.
+	s.Declare("work.dlq", nil)
+	app := s.Start(settings, s.worker(rejectEveryTenth))
+	s.deleteQueue("work.dlq")
+	s.send(app, 50)
+	testapp.Until(t, func() bool { return strings.Contains(status(app).Problem, "work.dlq") }, "health to name the queue")
 	assert.False(t, app.Health().Ready)
 	s.awaitQueue("work", 0, 5)
-	s.stop(app)
-	s.awaitQueue("work", 5, 0)
 
-	app = s.Start(settings, s.worker(rejectEveryTenth))
-	testapp.Until(t, func() bool { return !app.Health().Ready }, "parking to fail again")
 	s.Declare("work.dlq", nil)
 	assert.Equal(t, totals{confirmed: 50, handled: 45, parked: 5}, s.awaitNoneLost())
 	s.awaitReady(app)

@@ -129,7 +129,7 @@ func TestDeadChannelLeavesOnlyItsRunningHandlers(t *testing.T) {
 	const workers, messages = 3, 100
 	s, gate := newScenario(t), make(chan struct{})
 	var running, started atomic.Int32
-	app := s.Start(classic+"listener.simple.concurrency: 3", s.worker(func(ctx context.Context, _ *number) error {
+	app := s.Start(classic+"listener.simple: {concurrency: 3, prefetch: 250}", s.worker(func(ctx context.Context, _ *number) error {
 		assert.LessOrEqual(t, running.Add(1), int32(workers))
 		defer running.Add(-1)
 		started.Add(1)

@@ -2,6 +2,7 @@ package faults_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -97,7 +98,9 @@ func TestStopFlushesSendsAcrossOutage(t *testing.T) {
 	s.cut(app)
 	awaitConfirms := s.sendAsync(app, "", "work", 50)
 	go func() { stopped <- app.Stop(testapp.Context(t)) }()
-	testapp.Until(t, func() bool { return !app.Health().Live }, "the stop to begin")
+	testapp.Until(t, func() bool {
+		return errors.Is(byDeadline(t, time.Millisecond, func(ctx context.Context) error { return app.Template().Send(ctx, "", "work", 0) }), template.ErrClosed)
+	}, "the stop to begin")
 	require.NoError(t, s.proxy.Accept())
 	require.NoError(t, testapp.Next(t, stopped))
 	awaitConfirms()

@@ -32,12 +32,12 @@ func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			onBothQueueTypes(t, func(t *testing.T, work string) {
-				const messages, workers = 200, 8
+				const workers = 8
 				s := newScenario(t)
-				settings := work + fmt.Sprintf("listener.simple: {concurrency: %d, acknowledge-mode: %s}", workers, mode)
+				settings := work + fmt.Sprintf("listener.simple: {concurrency: %d, acknowledge-mode: %s, shutdown-timeout: 1m}", workers, mode)
 				s.stop(s.Start(work))
-				s.fill(messages)
 				for range 3 {
+					s.fill(300)
 					gate, stopped := make(chan struct{}), make(chan error, 1)
 					app := s.Start(settings, s.worker(func(ctx context.Context, m *number) error {
 						if err := hold(ctx, gate); err != nil {
@@ -47,13 +47,15 @@ func TestGracefulStopNeitherRepeatsNorDrops(t *testing.T) {
 						return ackIn(mode, m)
 					}))
 					testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == workers }, "the workers to be busy")
+					handled, held := s.totals().handled, s.held()
 					go func() { stopped <- app.Stop(testapp.Context(t)) }()
 					testapp.Until(t, func() bool { return app.Health().Listeners[0].State == listener.Stopped }, "the stop to begin")
 					close(gate)
 					require.NoError(t, testapp.Next(t, stopped))
-					s.awaitQueue("work", messages-s.totals().handled, 0)
+					sums := s.totals()
+					assert.GreaterOrEqual(t, sums.handled, handled+held, "the stop did not finish its window")
+					s.awaitQueue("work", sums.confirmed-sums.handled, 0)
 				}
-				assert.Equal(t, 3*workers, s.totals().handled)
 				s.Start(settings, s.worker(func(_ context.Context, m *number) error { return ackIn(mode, m) }))
 				assert.Zero(t, s.awaitAllHandled().duplicates)
 			})
@@ -96,6 +98,17 @@ func TestStopKeepsItsDeadlineWithoutBroker(t *testing.T) {
 	}
 }
 
+// requireFewParkedNearTheLimit is for calls that were cut short more often than the delivery limit allows.
+// Their messages, and the few that waited beside them, are parked before the broker would delete them.
+func (s *scenario) requireFewParkedNearTheLimit() {
+	s.t.Helper()
+	parked := s.awaitNoneLost().parked
+	assert.LessOrEqual(s.t, parked, aFew)
+	if parked > 0 {
+		assert.Positive(s.t, s.Log.Count("delivery limit"), "the log does not say why")
+	}
+}
+
 // A quorum queue with no dead-letter exchange deletes what comes back to it more than 20 times.
 func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 	t.Parallel()
@@ -115,6 +128,7 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := foreign(t, 50)
 			for range rounds {
+				s.topUp()
 				gate, stopped := make(chan struct{}), make(chan error, 1)
 				app := s.Start(settings, s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, gate) }))
 				testapp.Until(t, func() bool { return app.Health().Listeners[0].InFlight == 1 }, "a handler to start")
@@ -134,7 +148,7 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 			s.stop(s.Start("listener.simple.shutdown-timeout: 1ms", s.worker(func(ctx context.Context, _ *number) error { return hold(ctx, nil) })))
 		}
 		s.Start("", s.worker(nil))
-		s.awaitAllHandled()
+		s.requireFewParkedNearTheLimit()
 	})
 
 	for name, c := range map[string]struct {

@@ -25,12 +25,15 @@ type event struct {
 	onNode func(context.Context, *broker.Node) error
 	// disturbs is true if the event may lose acks or confirms, and so repeat messages.
 	disturbs bool
+	// stops is true if it stops the listener gracefully.
+	stops bool
 }
 
 var events = []event{
-	{name: "pause", percent: 30, most: 3, strike: pause},
-	{name: "restart", percent: 35, most: 3, strike: restart},
-	{name: "rolling-restart", percent: 20, most: 2, strike: rollingRestart, suits: func(c *testCase) bool { return c.keys == 0 || c.singleActive }},
+	{name: "pause", percent: 30, most: 3, strike: pause, stops: true},
+	{name: "restart", percent: 35, most: 3, strike: restart, stops: true},
+	{name: "rolling-restart", percent: 20, most: 2, strike: rollingRestart, stops: true,
+		suits: func(c *testCase) bool { return c.keys == 0 || c.singleActive }},
 	{name: "stall", percent: 15, most: 1, strike: stall, suits: func(c *testCase) bool { return !c.consumerTimeout }},
 	{name: "handler-outage", percent: 15, most: 1, strike: handlerOutage, suits: func(c *testCase) bool { return !c.longPauses }},
 	{name: "mistaken-send", percent: 10, most: 1, strike: mistakenSend},

@@ -121,9 +121,16 @@ func (r *run) checkBounded(m *message) {
 	if count(m.calls, service.Fail, service.Requeue, service.Panic) > most {
 		r.violate(1, "more than %d failed calls: %s", most, m)
 	}
-	if !r.disturbed() && count(m.calls, service.Succeed)+len(m.parked) > 1 {
+	if !r.disturbed() && !r.repeatsBatches() && count(m.calls, service.Succeed)+len(m.parked) > 1 {
 		r.violate(1, "ended twice, though nothing was lost on the way: %s", m)
 	}
+}
+
+// repeatsBatches reports whether a stop may have found a part of a producer batch
+// in a retry's pause. To keep the order, such a batch goes back whole.
+func (r *run) repeatsBatches() bool {
+	return r.keys > 0 && r.producerBatch > 0 && slices.ContainsFunc(r.events, func(e event) bool { return e.stops }) &&
+		slices.ContainsFunc(r.messages, func(m message) bool { return r.spent(m.calls) > 0 })
 }
 
 // spent returns the most attempts that these calls can have spent.
@@ -185,7 +192,7 @@ func (r *run) checkOrder(m *message) {
 		}
 		before := slices.DeleteFunc(slices.Clone(earlier.calls), func(c *call) bool { return c.began > first })
 		calledLater := len(before) < len(earlier.calls)
-		mayRepeat := r.disturbed() && len(before) > 0 && (r.mode == "none" || len(earlier.parked) > 0)
+		mayRepeat := (r.disturbed() || r.repeatsBatches()) && len(before) > 0 && (r.mode == "none" || len(earlier.parked) > 0)
 		if calledLater && count(before, service.Succeed) == 0 && !mayRepeat {
 			r.violate(6, "%s went ahead of %s", m, earlier)
 			return

@@ -89,7 +89,9 @@ func (c *testCase) listenerSettings() string {
 	l.add(c.retry == byDelays, "retry.delays: [50ms, %s]", 4*pause)
 	l.add(c.retry == never || c.retry == byCircle, "default-requeue-rejected: false")
 	l.add(c.breaker, "breaker: {enabled: true, window: 4, probe-interval: 20ms}")
-	l.add(true, "stall-timeout: 500ms, shutdown-timeout: 40s") // a busy machine must not cut a stop short
+	l.add(true, "stall-timeout: 500ms")
+	l.add(!c.consumerTimeout, "shutdown-timeout: 40s") // a busy machine must not cut a stop short
+	l.add(c.consumerTimeout, "shutdown-timeout: 2s")   // a call may hang, and a cancelled consumer has no timeout
 	return c.topology() + "listener.simple: {" + strings.Join(l, ", ") + "}\n"
 }
 
