@@ -1,6 +1,7 @@
 package generator_test
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 	"time"
@@ -19,7 +20,7 @@ type behaviour struct {
 
 	// handle answers a call. It is told how many the message has had before.
 	handle func(ctx context.Context, before int) service.Result
-	// spoil, in place of handle, makes a message that cannot reach a handler.
+	// spoil, in place of handle, makes a message that cannot reach a handler. Another client sends it.
 	spoil func(*amqp.Publishing)
 	// disturbs is true if it costs the listener its channel or its process.
 	disturbs bool
@@ -33,10 +34,17 @@ var behaviours = []behaviour{
 	{name: "panics", percent: 20, most: 2, handle: always(service.Panic)},
 	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ int) service.Result { return take(ctx, 300*time.Millisecond) }},
 	{name: "exits-once", percent: 10, most: 1, handle: once(always(service.Exit)), disturbs: true},
-	{name: "exits", percent: 15, most: 1, handle: always(service.Exit), disturbs: true},
+	{name: "exits", percent: 15, most: 1, suits: countsCrashes, handle: always(service.Exit), disturbs: true},
 	{name: "hangs-once", percent: 60, most: 1, suits: timesOut, handle: once(hang), disturbs: true},
 	{name: "hangs", percent: 50, most: 1, suits: timesOut, handle: hang, disturbs: true},
 	{name: "not-json", percent: 20, most: 2, spoil: func(m *amqp.Publishing) { m.Body = m.Body[:len(m.Body)-1] }},
+	{name: "too-large", percent: 6, most: 1, spoil: func(m *amqp.Publishing) { m.Body = append(m.Body, bytes.Repeat([]byte(" "), inboundLimit)...) }},
+	{name: "long-header-list", percent: 6, most: 2, suits: parksByCopy, spoil: func(m *amqp.Publishing) { m.Headers = amqp.Table{"list": make([]any, 9000)} }},
+	{name: "deep-headers", percent: 6, most: 2, suits: parksByCopy, spoil: func(m *amqp.Publishing) {
+		for range 35 {
+			m.Headers = amqp.Table{"inner": m.Headers}
+		}
+	}},
 }
 
 func behaviourDimensions() (all []dimension) {
@@ -51,6 +59,12 @@ func behaviourDimensions() (all []dimension) {
 	}
 	return all
 }
+
+// countsCrashes is false where the service may not write the notes that count them.
+func countsCrashes(c *testCase) bool { return c.permissions != readOnly }
+
+// parksByCopy is false where the broker may dead-letter a message as it is, so that the test could not read it either.
+func parksByCopy(c *testCase) bool { return c.permissions != readOnly && !c.lowLimit() }
 
 func timesOut(c *testCase) bool { return c.consumerTimeout }
 

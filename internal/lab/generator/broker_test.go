@@ -31,9 +31,7 @@ func (r *run) prepareBroker() {
 	r.t.Cleanup(func() { assert.NoError(r.t, r.node.DeleteVhost(context.Background(), r.vhost)) })
 	r.bare = testapp.At(r.t, r.url)
 
-	if policy := r.policy(); len(policy) > 0 {
-		require.NoError(r.t, r.node.SetPolicy(r.ctx, r.vhost, broker.Policy{Name: "operator", Pattern: "^work$", Definition: policy}))
-	}
+	r.applyPolicies()
 	if r.foreign {
 		r.bare.Declare(workQueue, r.foreignArguments())
 		r.bare.Declare(deadQueue, nil)
@@ -41,7 +39,7 @@ func (r *run) prepareBroker() {
 	}
 	var url string
 	r.servicePath, url = proxy.For(r.t, r.url)
-	r.serviceYAML = testapp.At(r.t, url).YAML(r.listenerSettings())
+	r.serviceYAML = testapp.At(r.t, url).YAML(r.listenerSettings() + r.addUser())
 }
 
 // collectParked moves the parked messages to the history.
@@ -54,6 +52,7 @@ func (r *run) collectParked() {
 		require.NoError(r.t, err)
 		for {
 			d, found, _ := ch.Get(queue, true) // the queue need not exist
+			require.False(r.t, conn.IsClosed(), "a message in %s cannot be read", queue)
 			if !found {
 				break
 			}

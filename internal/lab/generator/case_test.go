@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/springhare/springhare/internal/broker"
 )
 
 // testCase is all that a seed decides. The zero value of a field is its plainest choice.
@@ -16,6 +18,11 @@ type testCase struct {
 	quorum, foreign, singleActive bool
 	deliveryLimit                 int // by policy
 	consumerTimeout               bool
+
+	// The platform.
+	permissions     permissions
+	sidePolicy      broker.Policy
+	quorumByDefault bool
 
 	// The listener.
 	mode                string // acknowledge-mode
@@ -64,6 +71,17 @@ var dimensions = []dimension{
 			c.deliveryLimit = oneOf(r, 0, 0, 5, 20, 50)
 		}
 	}},
+	{"permissions", func(r *rand.Rand, c *testCase) {
+		if c.permissions = oneOf(r, everything, everything, everything, everything, exported, readOnly); c.permissions == readOnly && !c.foreign {
+			c.permissions = everything
+		}
+	}},
+	{"side-policy", func(r *rand.Rand, c *testCase) {
+		if chance(r, 20) {
+			c.sidePolicy = oneOf(r, sidePolicies...)
+		}
+	}},
+	{"quorum-by-default", func(r *rand.Rand, c *testCase) { c.quorumByDefault = chance(r, 15) }},
 	{"mode", func(r *rand.Rand, c *testCase) { c.mode = oneOf(r, "", "", "", "", "", "manual", "manual", "none") }},
 	{"consumer-timeout", func(r *rand.Rand, c *testCase) { c.consumerTimeout = c.mode != "none" && chance(r, 12) }},
 	{"prefetch", func(r *rand.Rand, c *testCase) { c.prefetch = oneOf(r, 0, 0, 0, 1, 4, 250) }},
@@ -75,7 +93,7 @@ var dimensions = []dimension{
 	{"consumer-batch", func(r *rand.Rand, c *testCase) { c.consumerBatch = oneOf(r, 0, 0, 0, 0, 3, 10) }},
 	{"retry", func(r *rand.Rand, c *testCase) {
 		c.retry = oneOf(r, byRequeue, byRequeue, byRequeue, inPlace, inPlace, byDelays, byDelays, never, byCircle)
-		if c.mode == "none" || c.retry == byCircle && (c.foreign || c.keys > 0) {
+		if c.mode == "none" || c.retry == byCircle && (c.foreign || c.keys > 0) || c.retry == byDelays && c.permissions == readOnly {
 			c.retry = byRequeue
 		}
 	}},
@@ -83,7 +101,11 @@ var dimensions = []dimension{
 	{"breaker", func(r *rand.Rand, c *testCase) { c.breaker = chance(r, 25) }},
 	{"messages", func(r *rand.Rand, c *testCase) { c.total = 40 + r.IntN(60) }},
 	{"large-bodies", func(r *rand.Rand, c *testCase) { c.padding = oneOf(r, 0, 0, 0, 0, 0, 0, largeBody) }},
-	{"producer-batch", func(r *rand.Rand, c *testCase) { c.producerBatch = oneOf(r, 0, 0, 0, 5) }},
+	{"producer-batch", func(r *rand.Rand, c *testCase) {
+		if c.permissions != readOnly { // a failed part could only be dead-lettered with its whole batch
+			c.producerBatch = oneOf(r, 0, 0, 0, 5)
+		}
+	}},
 	{"compression", func(r *rand.Rand, c *testCase) { c.compressed = chance(r, 15) }},
 	{"work", func(r *rand.Rand, c *testCase) { c.work = oneOf(r, 0, time.Millisecond, 5*time.Millisecond) }},
 	{"blocked-start", func(r *rand.Rand, c *testCase) { c.blockedStart = !c.consumerTimeout && chance(r, 15) }},

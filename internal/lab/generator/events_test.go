@@ -3,6 +3,8 @@ package generator_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker"
+	"github.com/springhare/springhare/template"
 )
 
 // An event happens to a case while it runs. Each comes with a wave of new
@@ -41,9 +44,11 @@ var events = []event{
 	{name: "cut", percent: 10, most: 1, strike: cut, disturbs: true},
 	{name: "kill", percent: 10, most: 1, strike: kill, disturbs: true},
 	{name: "lost-confirms", percent: 10, most: 1, strike: loseConfirms, disturbs: true},
+	{name: "stuck-queue", percent: 5, most: 1, strike: suspendQueue, disturbs: true, suits: func(c *testCase) bool { return !c.consumerTimeout }},
 	{name: "broker-kill", percent: 8, most: 1, disturbs: true, suits: safeDeadLetters,
 		onNode: func(ctx context.Context, node *broker.Node) error { return node.Restart(ctx) }},
 	{name: "alarm", percent: 8, most: 1, onNode: alarm},
+	{name: "alarm-then-broker-kill", percent: 3, most: 1, disturbs: true, suits: safeDeadLetters, onNode: alarmThenKill},
 }
 
 func eventDimensions() (all []dimension) {
@@ -63,7 +68,7 @@ func eventDimensions() (all []dimension) {
 
 // safeDeadLetters is false where the case has the broker dead-letter at most once, which a kill can interrupt.
 func safeDeadLetters(c *testCase) bool {
-	return c.retry != byCircle && (!c.foreign || !c.lowLimit())
+	return c.retry != byCircle && c.permissions != readOnly && (!c.foreign || !c.lowLimit())
 }
 
 func pause(r *run) {
@@ -107,6 +112,9 @@ func mistakenSend(r *run) {
 	if r.sender.Template().Send(r.ctx, "nowhere", "", 0) == nil {
 		r.violate(5, "a send to a missing exchange returned nil")
 	}
+	if err := r.sender.Template().Send(r.ctx, "", workQueue, 0, template.Header("n", math.NaN())); !errors.Is(err, template.ErrInvalid) {
+		r.violate(3, "a header that would close the connection gave %v", err)
+	}
 }
 
 func reset(r *run) {
@@ -134,6 +142,21 @@ func loseConfirms(r *run) {
 	take(r.ctx, latency*3/2)
 	r.senderPath.Reset()
 	r.senderPath.SetLatency(0)
+}
+
+// suspendQueue holds up the queue's process, so that confirms, acks and deliveries stop on live connections.
+func suspendQueue(r *run) {
+	r.startWave()
+	_, err := r.node.Eval(r.ctx, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"work">>)),
+		Pid = case amqqueue:get_pid(Q) of {Name, _} -> whereis(Name); Classic -> Classic end,
+		sys:suspend(Pid), timer:sleep(2500), sys:resume(Pid)`, r.vhost))
+	require.NoError(r.t, err)
+}
+
+func alarmThenKill(ctx context.Context, node *broker.Node) error {
+	err := node.SetMemoryAlarm(ctx)
+	take(ctx, time.Second)
+	return errors.Join(err, node.Restart(ctx))
 }
 
 func alarm(ctx context.Context, node *broker.Node) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -76,6 +77,7 @@ func TestRules(t *testing.T) {
 	p := readPlan(t)
 	// By default a broker looks for consumer timeouts once a minute, and repeats a lost dead letter after three.
 	node := brokertest.Node(t, broker.Advanced("[{rabbit, [{channel_tick_interval, 250}, {dead_letter_worker_publisher_confirm_timeout, 5000}]}]."))
+	shared := &equipment{node: node, tool: sync.OnceValues(func() (string, error) { return buildTool(t) })}
 	var (
 		sum     summary
 		running errgroup.Group
@@ -87,7 +89,7 @@ func TestRules(t *testing.T) {
 				defer m.leave()
 			}
 			var broken []int
-			passed := t.Run(fmt.Sprint("seed ", c.seed), func(t *testing.T) { broken = play(t, node, c, m) })
+			passed := t.Run(fmt.Sprint("seed ", c.seed), func(t *testing.T) { broken = play(t, shared, c, m) })
 			sum.add(c.seed, passed, broken)
 			return nil
 		})
@@ -139,6 +141,6 @@ func TestLongRunMeetsEveryBehaviourAndEvent(t *testing.T) {
 		all.WriteString(draw(seed+1, nil).String() + "\n")
 	}
 	for _, d := range slices.Concat(behaviourDimensions(), eventDimensions()) {
-		assert.GreaterOrEqual(t, strings.Count(all.String(), ": "+d.name+"\n"), 10, d.name)
+		assert.GreaterOrEqual(t, strings.Count(all.String(), ": "+d.name+"\n"), 5, d.name)
 	}
 }

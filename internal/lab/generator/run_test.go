@@ -21,6 +21,13 @@ import (
 
 type health = framework.Health
 
+// equipment is what all cases share.
+type equipment struct {
+	node *broker.Node
+	// tool returns the path of the command-line tool.
+	tool func() (string, error)
+}
+
 // run is a case under way, in a vhost of its own.
 type run struct {
 	*testCase
@@ -31,7 +38,7 @@ type run struct {
 	giveUp context.CancelFunc
 	random *rand.Rand
 
-	node        *broker.Node
+	*equipment
 	vhost, url  string
 	bare        *testapp.Broker
 	log         testapp.Log
@@ -54,8 +61,8 @@ type run struct {
 }
 
 // play runs a case and returns the rules that it broke.
-func play(t *testing.T, node *broker.Node, c *testCase, group *member) []int {
-	r := &run{testCase: c, history: newHistory(c.total), t: t, node: node, random: source(c.seed, "run")}
+func play(t *testing.T, shared *equipment, c *testCase, group *member) []int {
+	r := &run{testCase: c, history: newHistory(c.total), t: t, equipment: shared, random: source(c.seed, "run")}
 	r.ctx, r.giveUp = context.WithCancel(t.Context())
 	defer r.report()
 	defer r.close()

@@ -56,6 +56,9 @@ func (r *run) send(id int) {
 	m := amqp.Publishing{Body: body, DeliveryMode: amqp.Persistent}
 	if spoil := r.behaviours[id].spoil; spoil != nil {
 		spoil(&m)
+		r.bare.Publish(workQueue, m)
+		r.locked(func() { r.messages[id].confirmed = true })
+		return
 	}
 	pending := r.sender.Template().SendAsync(r.ctx, "", workQueue, m.Body)
 	r.sends.Go(func() {

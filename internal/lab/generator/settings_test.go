@@ -20,6 +20,7 @@ const (
 	maxAttempts     = 3 // in place, and with the two delays
 	largeBody       = 32 << 10
 	maxPrefetchSize = 4 * largeBody
+	inboundLimit    = 8 * largeBody
 	consumerTimeout = 1500 * time.Millisecond
 )
 
@@ -48,7 +49,7 @@ func (c *testCase) topology() string {
 
 // foreignArguments are those with which someone else declares the queue.
 func (c *testCase) foreignArguments() amqp.Table {
-	arguments := amqp.Table{}
+	arguments := amqp.Table{"x-queue-type": "classic"}
 	if c.quorum {
 		arguments["x-queue-type"] = "quorum"
 	}
@@ -63,9 +64,9 @@ func (c *testCase) policy() map[string]any {
 	policy := map[string]any{}
 	if c.deliveryLimit > 0 {
 		policy["delivery-limit"] = c.deliveryLimit
-		if c.foreign {
-			policy["dead-letter-exchange"], policy["dead-letter-routing-key"] = "amq.direct", deadQueue
-		}
+	}
+	if c.foreign && c.deliveryLimit > 0 || c.permissions == readOnly {
+		policy["dead-letter-exchange"], policy["dead-letter-routing-key"] = "amq.direct", deadQueue
 	}
 	if c.consumerTimeout {
 		policy["consumer-timeout"] = consumerTimeout.Milliseconds()
@@ -88,11 +89,15 @@ func (c *testCase) listenerSettings() string {
 	l.add(c.retry == inPlace, "retry: {enabled: true, max-attempts: %d, initial-interval: %s}", maxAttempts, pause)
 	l.add(c.retry == byDelays, "retry.delays: [50ms, %s]", 4*pause)
 	l.add(c.retry == never || c.retry == byCircle, "default-requeue-rejected: false")
+	l.add(c.permissions == readOnly, "recoverer: reject")
 	l.add(c.breaker, "breaker: {enabled: true, window: 4, probe-interval: 20ms}")
 	l.add(true, "stall-timeout: 500ms")
 	l.add(!c.consumerTimeout, "shutdown-timeout: 40s") // a busy machine must not cut a stop short
 	l.add(c.consumerTimeout, "shutdown-timeout: 2s")   // a call may hang, and a cancelled consumer has no timeout
-	return c.topology() + "listener.simple: {" + strings.Join(l, ", ") + "}\n"
+	all := lines{c.topology() + "listener.simple: {" + strings.Join(l, ", ") + "}"}
+	all.add(c.permissions != everything, "dynamic: false")
+	all.add(true, "max-inbound-message-body-size: %dB", inboundLimit)
+	return strings.Join(all, "\n") + "\n"
 }
 
 func (c *testCase) senderSettings() string {
@@ -112,6 +117,9 @@ func (c *testCase) String() string {
 	l.add(true, "%s", strings.TrimSpace(c.listenerSettings()+c.senderSettings()))
 	l.add(c.foreign, "someone else's queue, with the arguments %v", c.foreignArguments())
 	l.add(len(c.policy()) > 0, "policy: %v", c.policy())
+	l.add(c.sidePolicy.Pattern != "", "policy on %s: %v", c.sidePolicy.Pattern, c.sidePolicy.Definition)
+	l.add(c.quorumByDefault, "the vhost's default queue type is quorum")
+	l.add(c.permissions != everything, "permissions: %s", c.permissions)
 	l.add(c.keys > 0, "OrderBy: a message's number modulo %d", c.keys)
 	l.add(true, "%d messages with %d bytes of padding, and %s for a call", c.total, c.padding, c.work)
 	for _, id := range slices.Sorted(maps.Keys(c.behaviours)) {
