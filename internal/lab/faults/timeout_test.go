@@ -23,11 +23,21 @@ func impatientNode(t *testing.T, timeout time.Duration) *broker.Node {
 		broker.Advanced("[{rabbit, [{channel_tick_interval, 100}]}]."))
 }
 
+// scenarioWithTimeouts skips the case on a queue that has no consumer timeout.
+func scenarioWithTimeouts(t *testing.T, node *broker.Node, work string) *scenario {
+	all, err := node.ClassicQueuesTimeOut(t.Context())
+	require.NoError(t, err)
+	if work == classic && !all {
+		t.Skip("from RabbitMQ 4.3, only quorum queues have a consumer timeout")
+	}
+	return scenarioOn(t, node)
+}
+
 // One handler outlasts the broker's patience, while the other worker goes on.
 func TestConsumerTimeout(t *testing.T) {
 	node := impatientNode(t, 2*time.Second)
 	onBothQueueTypes(t, func(t *testing.T, work string) {
-		s, gate := scenarioOn(t, node), make(chan struct{})
+		s, gate := scenarioWithTimeouts(t, node, work), make(chan struct{})
 		app := s.Start(work+"listener.simple.concurrency: 2", s.worker(func(ctx context.Context, m *number) error {
 			if m.Body == 0 && !m.Redelivered {
 				return hold(ctx, gate)
@@ -35,7 +45,8 @@ func TestConsumerTimeout(t *testing.T) {
 			return nil
 		}))
 		stop := s.load(app, steadyLoad)
-		testapp.Until(t, func() bool { return s.Log.Count("timed out") > 0 }, "the broker to close the channel, and the log to say why")
+		testapp.Until(t, func() bool { return s.Log.Count("not subscribed") > 0 }, "the broker to end the subscription")
+		assert.Regexp(t, "timed out|cancelled the consumer", s.Log.String())
 		s.awaitFlow(100)
 		close(gate) // its ack must go nowhere
 		s.awaitFlow(100)
@@ -57,7 +68,7 @@ func TestConsumerTimeoutEndsAMessage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			onBothQueueTypes(t, func(t *testing.T, work string) { run(scenarioOn(t, node), work) })
+			onBothQueueTypes(t, func(t *testing.T, work string) { run(scenarioWithTimeouts(t, node, work), work) })
 		})
 	}
 }

@@ -78,6 +78,8 @@ func TestRules(t *testing.T) {
 	// By default a broker looks for consumer timeouts once a minute, and repeats a lost dead letter after three.
 	node := brokertest.Node(t, broker.Advanced("[{rabbit, [{channel_tick_interval, 250}, {dead_letter_worker_publisher_confirm_timeout, 5000}]}]."))
 	shared := &equipment{node: node, tool: sync.OnceValues(func() (string, error) { return buildTool(t) })}
+	classicTimesOut, err := node.ClassicQueuesTimeOut(t.Context())
+	require.NoError(t, err)
 	var (
 		sum     summary
 		running errgroup.Group
@@ -110,6 +112,9 @@ func TestRules(t *testing.T) {
 	began := time.Now()
 	for n := uint64(0); (p.cases == 0 || n < p.cases) && (p.duration == 0 || time.Since(began) < p.duration); n++ {
 		c := draw(p.seed+n, p.without)
+		if c.consumerTimeout && !c.quorum && !classicTimesOut {
+			c = draw(c.seed, append(slices.Clone(p.without), "consumer-timeout"))
+		}
 		e, harmsNode := c.nodeEvent()
 		if !harmsNode {
 			start(c, nil)
