@@ -13,7 +13,7 @@ import (
 // Config is everything under spring.rabbitmq. Get one from [Load], or from
 // [Default] to fill in from code.
 type Config struct {
-	access //nolint:unused // Package friend reaches it by its type.
+	access
 	// Addresses are the brokers to try, each as host:port.
 	Addresses          []string
 	AddressShuffleMode ShuffleMode

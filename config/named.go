@@ -12,7 +12,9 @@ import (
 // internals are for this module's other packages; see package friend.
 type internals struct{}
 
-type access = friend.Access[internals] //nolint:unused // Config embeds it.
+type access = friend.Access[internals]
+
+var _ = Config{}.access // Only package friend uses it, which the linter cannot see.
 
 // namedListener is an entry of listener.named.
 type namedListener struct {

@@ -14,6 +14,8 @@ type internals struct{}
 
 type access = friend.Access[internals]
 
+var _ = new(Template).access // Only package friend uses it, which the linter cannot see.
+
 // New returns a template, and the function that flushes it and closes its transport.
 func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, func(context.Context) error) {
 	t := &Template{

@@ -46,7 +46,7 @@ func (l *link) run() {
 		directions.Wait()
 		_ = l.server.Close()
 	} else {
-		if l.swallows() {
+		if l.drops() {
 			_, _ = io.Copy(io.Discard, l.client)
 		}
 		clientGone()
@@ -59,7 +59,7 @@ func (l *link) run() {
 }
 
 func (l *link) dial() bool {
-	if l.swallows() {
+	if l.drops() {
 		return false
 	}
 	server, err := new(net.Dialer).DialContext(l.ctx, "tcp", l.proxy.target)
@@ -108,7 +108,7 @@ func (l *link) deliver(c chunk, dst *net.TCPConn) {
 		case <-l.ctx.Done():
 		}
 	}
-	if l.swallows() {
+	if l.drops() {
 		return
 	}
 	err := c.err
@@ -124,8 +124,8 @@ func (l *link) deliver(c chunk, dst *net.TCPConn) {
 	}
 }
 
-// swallows reports whether what is about to be passed on is lost instead.
-func (l *link) swallows() bool {
+// drops reports whether what is about to be passed on is lost instead.
+func (l *link) drops() bool {
 	l.proxy.mu.Lock()
 	defer l.proxy.mu.Unlock()
 	l.damaged = l.damaged || l.proxy.blackHole

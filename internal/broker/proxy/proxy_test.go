@@ -52,8 +52,8 @@ func dial(t *testing.T, p *proxy.Proxy) net.Conn {
 	return conn
 }
 
-func ping(conn net.Conn, patience time.Duration) error {
-	_ = conn.SetDeadline(time.Now().Add(patience))
+func ping(conn net.Conn, waitLimit time.Duration) error {
+	_ = conn.SetDeadline(time.Now().Add(waitLimit))
 	if _, err := conn.Write([]byte{1}); err != nil {
 		return err
 	}

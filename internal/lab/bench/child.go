@@ -18,17 +18,17 @@ import (
 const (
 	// childArgument makes this program a child.
 	childArgument = "child"
-	// patience bounds one run.
-	patience = 5 * time.Minute
+	// waitLimit bounds one run.
+	waitLimit = 5 * time.Minute
 )
 
-// beChild does the one job on standard input.
-func beChild(ctx context.Context) error {
+// runAsChild does the one job on standard input.
+func runAsChild(ctx context.Context) error {
 	var j job.Job
 	if err := json.NewDecoder(os.Stdin).Decode(&j); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	run := peer.Run
 	if j.Kind == job.Scale {
@@ -64,7 +64,7 @@ func launch(cmd *exec.Cmd) (*child, error) {
 
 func (c *child) do(j job.Job) (job.Result, error) {
 	// A Go child gives up sooner, and says why.
-	defer time.AfterFunc(patience+time.Minute, func() { _ = c.cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(waitLimit+time.Minute, func() { _ = c.cmd.Process.Kill() }).Stop()
 	var result job.Result
 	if err := json.NewEncoder(c.jobs).Encode(j); err != nil {
 		return result, err
@@ -91,8 +91,8 @@ func once(cmd *exec.Cmd, j job.Job) (job.Result, error) {
 	return result, errors.Join(err, c.stop())
 }
 
-// inGo does a job in a new copy of this program.
-func inGo(ctx context.Context, j job.Job) (job.Result, error) {
+// runInGoChild does a job in a new copy of this program.
+func runInGoChild(ctx context.Context, j job.Job) (job.Result, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return job.Result{}, err

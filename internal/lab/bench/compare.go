@@ -170,7 +170,7 @@ func (c *comparison) run(ctx context.Context, r row, e entrant) (result job.Resu
 	if isSpring(e) {
 		result, err = c.jvm.do(ctx, j, r.cold)
 	} else {
-		result, err = inGo(ctx, j)
+		result, err = runInGoChild(ctx, j)
 	}
 	if err != nil {
 		return result, err

@@ -64,6 +64,6 @@ func inVhost(ctx context.Context, admin *broker.Admin, j job.Job) (job.Result, e
 		return job.Result{}, err
 	}
 	j.URL = uri.String()
-	result, err := inGo(ctx, j)
+	result, err := runInGoChild(ctx, j)
 	return result, errors.Join(err, admin.DeleteVhost(ctx, uri.Vhost))
 }

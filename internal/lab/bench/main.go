@@ -45,7 +45,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	run := beParent
 	if len(os.Args) == 2 && os.Args[1] == childArgument {
-		run = beChild
+		run = runAsChild
 	}
 	err := run(ctx)
 	stop()

@@ -49,14 +49,14 @@ func (e entrant) with(name string, change func(*job.Job)) entrant {
 }
 
 var (
-	hare    = entrant{name: peer.Springhare, client: peer.Springhare, role: report.Subject}
-	bare    = entrant{name: peer.Bare, client: peer.Bare, role: report.GoPeer}
-	mill    = entrant{name: peer.Watermill, client: peer.Watermill, role: report.GoPeer}
-	spring  = entrant{name: springClient, client: springClient, role: report.Spring}
-	ceiling = entrant{"no acks", peer.Bare, report.Ceiling, func(j *job.Job) { j.NoAck, j.Prefetch = true, 0 }}
-	auto    = hare.with("Springhare, auto", func(j *job.Job) { j.Prefetch = 0 })
+	hare      = entrant{name: peer.Springhare, client: peer.Springhare, role: report.Subject}
+	bare      = entrant{name: peer.Bare, client: peer.Bare, role: report.GoPeer}
+	watermill = entrant{name: peer.Watermill, client: peer.Watermill, role: report.GoPeer}
+	spring    = entrant{name: springClient, client: springClient, role: report.Spring}
+	ceiling   = entrant{"no acks", peer.Bare, report.Ceiling, func(j *job.Job) { j.NoAck, j.Prefetch = true, 0 }}
+	auto      = hare.with("Springhare, auto", func(j *job.Job) { j.Prefetch = 0 })
 
-	everyone   = []entrant{hare, bare, mill, spring}
+	everyone   = []entrant{hare, bare, watermill, spring}
 	pipeliners = []entrant{hare, bare, spring}
 
 	lessCPU  = report.Target{Metric: report.CPU, Against: report.GoPeer, Reach: 0.6, Aim: 0.5}
@@ -116,7 +116,7 @@ func charted(title string, rows ...row) []row {
 }
 
 func consuming() []row {
-	backlog, entrants := consume(50_000, small, 1, 250), []entrant{hare, bare, mill, spring, ceiling}
+	backlog, entrants := consume(50_000, small, 1, 250), []entrant{hare, bare, watermill, spring, ceiling}
 	nearCeiling := report.Target{Metric: report.Rate, Against: report.Ceiling, Reach: 0.85, Aim: 0.95}
 	rows := charted("Consuming at prefetch 250",
 		on(quorum, "consume/250", backlog, entrants, faster(1.7, 2), lessCPU),

@@ -60,7 +60,7 @@ func (s *services) TestJavaRepliesToAnAddressWithTheMessageID() {
 }
 
 // checkParked checks the headers that both sides put on a message that they give up on.
-func (s *services) checkParked(seen sighting, key string) {
+func (s *services) checkParked(seen observation, key string) {
 	s.Equal(bodyOf(newOrder(1)), seen.Body)
 	s.Contains(seen.Headers["x-exception-message"], "no stock for Zoë")
 	s.Contains(seen.Headers["x-exception-stacktrace"], "no stock for Zoë")

@@ -35,8 +35,8 @@ type answer struct {
 	Error string
 }
 
-// sighting is what a listener of either service was given.
-type sighting struct {
+// observation is what a listener of either service was given.
+type observation struct {
 	Queue, Exchange, Key string
 	Headers              map[string]string
 	Body                 body
@@ -46,7 +46,7 @@ type sighting struct {
 type peer struct {
 	commands *json.Encoder
 	answers  chan *answer
-	seen     chan sighting
+	seen     chan observation
 	log      testapp.Log
 }
 
@@ -62,7 +62,7 @@ func startPeer(t *testing.T) *peer {
 	stdin, err := java.StdinPipe()
 	require.NoError(t, err)
 	stdout, lines := io.Pipe()
-	p := &peer{commands: json.NewEncoder(stdin), answers: make(chan *answer, 1), seen: make(chan sighting, backlog)}
+	p := &peer{commands: json.NewEncoder(stdin), answers: make(chan *answer, 1), seen: make(chan observation, backlog)}
 	java.Stdout, java.Stderr = lines, &p.log
 	java.Cancel, java.WaitDelay = stdin.Close, 20*time.Second
 	require.NoError(t, java.Start())
@@ -90,7 +90,7 @@ func (p *peer) read(stdout *io.PipeReader) error {
 	for lines := json.NewDecoder(stdout); lines.More(); {
 		var line struct {
 			Answer   *answer
-			Sighting sighting
+			Sighting observation
 		}
 		if err := lines.Decode(&line); err != nil {
 			return err

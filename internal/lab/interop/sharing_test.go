@@ -64,7 +64,7 @@ func (s *services) awaitWorkers(t *template.Template) {
 
 // checkShares sends jobs while one side is stuck, and checks that this side
 // keeps exactly its window and that the other does all the rest.
-func (s *services) checkShares(t *template.Template, stuck, free func() sighting, release func()) {
+func (s *services) checkShares(t *template.Template, stuck, free func() observation, release func()) {
 	s.awaitWorkers(t)
 	sent := s.sendJobs(t, 0, 100)
 	var done []body

@@ -35,7 +35,7 @@ type services struct {
 	url  string
 	java *peer
 	// seen has what the Go listeners were given, as java.seen has for Java's.
-	seen chan sighting
+	seen chan observation
 }
 
 func (s *services) SetupSuite() {
@@ -44,14 +44,14 @@ func (s *services) SetupSuite() {
 	s.java = startPeer(s.T())
 }
 
-func (s *services) SetupTest() { s.seen = make(chan sighting, backlog) }
+func (s *services) SetupTest() { s.seen = make(chan observation, backlog) }
 
 func (s *services) TearDownTest() {
 	s.Empty(drain(s.seen), "Go got more than it was sent")
 	s.Empty(drain(s.java.seen), "Java got more than it was sent")
 }
 
-func drain(from chan sighting) (rest []sighting) {
+func drain(from chan observation) (rest []observation) {
 	for len(from) > 0 {
 		rest = append(rest, <-from)
 	}
@@ -79,8 +79,8 @@ func (s *services) sender(profiles ...string) *template.Template {
 	return s.start(s.load(profiles...)).Template()
 }
 
-func (s *services) inGo() sighting   { return testapp.Next(s.T(), s.seen) }
-func (s *services) inJava() sighting { return testapp.Next(s.T(), s.java.seen) }
+func (s *services) inGo() observation   { return testapp.Next(s.T(), s.seen) }
+func (s *services) inJava() observation { return testapp.Next(s.T(), s.java.seen) }
 
 // note is a handler that passes on what it was given.
 func note[T any](s *services) func(context.Context, *listener.Message[T]) error {
@@ -90,7 +90,7 @@ func note[T any](s *services) func(context.Context, *listener.Message[T]) error 
 		for name, value := range m.Headers {
 			headers[name] = fmt.Sprint(value)
 		}
-		seen <- sighting{Queue: m.Queue, Exchange: m.Exchange, Key: m.RoutingKey, Headers: headers, Body: bodyOf(m.Body)}
+		seen <- observation{Queue: m.Queue, Exchange: m.Exchange, Key: m.RoutingKey, Headers: headers, Body: bodyOf(m.Body)}
 		return nil
 	}
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/springhare/springhare/internal/lab/bench/job"
 )
 
-// mill is watermill-amqp at its fastest: no router, no logging, no headers, no
+// watermillClient is watermill-amqp at its fastest: no router, no logging, no headers, no
 // declarations, and a pooled channel for each sender. A subscription handles one
 // message at a time, so each worker has its own.
-type mill struct {
+type watermillClient struct {
 	job        job.Job
 	fail       func(error)
 	publisher  *wamqp.Publisher
@@ -25,14 +25,14 @@ type mill struct {
 	workers    sync.WaitGroup
 }
 
-func newWatermill(j job.Job, fail func(error)) (m *mill, err error) {
+func newWatermill(j job.Job, fail func(error)) (m *watermillClient, err error) {
 	cfg := wamqp.NewDurableQueueConfig(j.URL)
 	cfg.Marshaler = plainMarshaler{typed: j.Typed}
 	cfg.TopologyBuilder = &noTopology{}
 	cfg.Publish.Mandatory, cfg.Publish.ConfirmDelivery, cfg.Publish.ChannelPoolSize = true, true, j.Senders
 	cfg.Consume.Qos.PrefetchCount = j.Prefetch
 
-	m = &mill{job: j, fail: fail}
+	m = &watermillClient{job: j, fail: fail}
 	if m.publisher, err = wamqp.NewPublisher(cfg, watermill.NopLogger{}); err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func newWatermill(j job.Job, fail func(error)) (m *mill, err error) {
 	return m, err
 }
 
-func (m *mill) listen(ctx context.Context, handle func(int)) error {
+func (m *watermillClient) listen(ctx context.Context, handle func(int)) error {
 	for range m.job.Workers {
 		m.workers.Go(func() {
 			messages, err := m.subscriber.Subscribe(ctx, m.job.Queue)
@@ -61,7 +61,7 @@ func (m *mill) listen(ctx context.Context, handle func(int)) error {
 	return nil
 }
 
-func (m *mill) send(_ context.Context, body any) error {
+func (m *watermillClient) send(_ context.Context, body any) error {
 	p, err := job.Publishing(body)
 	if err != nil {
 		return err
@@ -69,7 +69,7 @@ func (m *mill) send(_ context.Context, body any) error {
 	return m.publisher.Publish(m.job.Queue, message.NewMessage(p.MessageId, p.Body))
 }
 
-func (m *mill) close() error {
+func (m *watermillClient) close() error {
 	// Closing nacks a message whose ack is still on its way, and nothing tells when it has gone.
 	time.Sleep(100 * time.Millisecond)
 	err := errors.Join(m.subscriber.Close(), m.publisher.Close())
