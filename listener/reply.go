@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/wire"
@@ -47,7 +46,7 @@ func OnRequest[T, R any](fn func(context.Context, *Message[T]) (R, error)) Case 
 
 // SendTo gives a [Reply] listener the destination for requests that name none.
 func SendTo(exchange, key string) Option {
-	return func(l *Listener) { l.replyTo = &address{exchange, key} }
+	return func(l *Listener) { l.replyTo = &address{Exchange: exchange, Key: key} }
 }
 
 // ReplyWith sets properties of the reply that a [Reply] listener is about to send.
@@ -55,45 +54,55 @@ func (d *Delivery) ReplyWith(opts ...template.Option) {
 	d.replyOptions = append(d.replyOptions, opts...)
 }
 
-type address struct{ exchange, key string }
-
-// parseAddress reads Spring's forms: "queue", "exchange/key" and "type://exchange/key".
-func parseAddress(text string) address {
-	if strings.HasPrefix(text, wire.DirectReplyTo) {
-		return address{key: text} // it may hold slashes of its own
-	}
-	if scheme, rest, ok := strings.Cut(text, "://"); ok && !strings.Contains(scheme, "/") {
-		exchange, key, _ := strings.Cut(rest, "/")
-		return address{exchange, key}
-	}
-	if exchange, key, ok := strings.Cut(text, "/"); ok {
-		return address{exchange, key}
-	}
-	return address{key: text}
-}
+type address = wire.Address
 
 // sender has the form of [template.Template.Send].
 type sender = func(ctx context.Context, exchange, key string, body any, opts ...template.Option) error
 
 func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
-	opts := []template.Option{template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID))}
-	to, requested := d.binding.replyTo, d.ReplyTo != ""
-	if requested { // a requester that has gone is no failure
-		to, opts = new(parseAddress(d.ReplyTo)), append(opts, template.Mandatory(false))
-	} else if to == nil {
+	// An id of its own keeps the reply out of any producer batch.
+	opts := append([]template.Option{template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID)), template.MessageID(wire.NewID())}, d.replyOptions...)
+	var err error
+	switch to := d.binding.replyTo; {
+	case d.ReplyTo != "":
+		err = sendToRequester(ctx, send, d.ReplyTo, body, opts)
+	case to != nil:
+		err = send(ctx, to.Exchange, to.Key, body, opts...)
+	default:
 		return Reject(errors.New("the request has no reply-to, and the listener has no SendTo"))
 	}
-	// An id of its own keeps the reply out of any producer batch.
-	opts = append(opts, template.MessageID(wire.NewID()))
-
-	err := send(ctx, to.exchange, to.key, body, append(opts, d.replyOptions...)...)
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, template.ErrInvalid), requested && (errors.Is(err, template.ErrNoExchange) || errors.Is(err, template.ErrRefused)):
+	case errors.Is(err, template.ErrInvalid), d.ReplyTo != "" && wrongAddress(err):
 		return Reject(fmt.Errorf("reply: %w", err)) // another try would end the same way
+	case errors.Is(err, context.DeadlineExceeded) && d.call.Expired():
+		return nil // the work is done, and nobody waits for the reply
 	}
 	return fmt.Errorf("reply: %w", err)
+}
+
+// sendToRequester sends a reply to the first meaning of a reply-to that reaches a
+// queue. A requester that has gone is no failure.
+func sendToRequester(ctx context.Context, send sender, replyTo string, body any, opts []template.Option) error {
+	addresses, familiar := wire.ReplyAddresses(replyTo)
+	opts = append([]template.Option{template.Mandatory(len(addresses) > 1)}, opts...)
+	var first error
+	for _, to := range addresses {
+		err := send(ctx, to.Exchange, to.Key, body, opts...)
+		if !wrongAddress(err) {
+			return err
+		}
+		first = cmp.Or(first, err)
+	}
+	if familiar && errors.Is(first, template.ErrUnroutable) {
+		return nil
+	}
+	return first
+}
+
+func wrongAddress(err error) bool {
+	return errors.Is(err, template.ErrUnroutable) || errors.Is(err, template.ErrNoExchange) || errors.Is(err, template.ErrRefused)
 }
 
 // tellRequester lets a Springhare requester know that its request has failed for good.
@@ -102,8 +111,8 @@ func (b *binding) tellRequester(ctx context.Context, c *consume.Call, cause erro
 	if request.ReplyTo == "" || request.Headers[wire.HeaderRequest] == nil {
 		return nil
 	}
-	to := parseAddress(request.ReplyTo)
-	return b.template.Send(ctx, to.exchange, to.key, nil,
-		template.CorrelationID(request.CorrelationId), template.MessageID(wire.NewID()), template.Mandatory(false),
-		template.Header(wire.HeaderFailure, wire.Clip(cause.Error(), 4096)))
+	return sendToRequester(ctx, b.template.Send, request.ReplyTo, nil, []template.Option{
+		template.CorrelationID(request.CorrelationId), template.MessageID(wire.NewID()),
+		template.Header(wire.HeaderFailure, wire.Clip(cause.Error(), 4096)),
+	})
 }

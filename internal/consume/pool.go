@@ -11,6 +11,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/wire"
 )
 
 // pool is a listener's workers.
@@ -108,6 +109,9 @@ func (w *worker) passOver(j *job) bool {
 		w.settler.drop(j)
 		return true
 	}
+	if w.settler.dropExpired(j) {
+		return true
+	}
 	if !j.alone {
 		return false
 	}
@@ -140,6 +144,11 @@ func (w *worker) call(began time.Duration) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, w.settings.HandlerTimeout)
 		defer cancel()
+	}
+	if deadline, ok := wire.Deadline(&w.jobs[0].raw); ok && !w.Batch {
+		var returned func()
+		ctx, returned = withDeadline(ctx, deadline, w.calls[0], w.settings.AcknowledgeMode == config.AcknowledgeManual)
+		defer returned()
 	}
 	return protect(func() error { return w.Handle(ctx, w.calls) })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
+	public "github.com/springhare/springhare/template/message"
 )
 
 const (
@@ -77,6 +78,9 @@ func (q *queue) remember(m *message, r record) { q.memory.put(fingerprintOf(q.na
 
 // unfit returns why a delivery must be parked without a call, or nil.
 func (q *queue) unfit(raw *amqp.Delivery) error {
+	if err := wire.Unreadable(raw); err != nil {
+		return fmt.Errorf("%w: %w", public.ErrUndecodable, err)
+	}
 	if count := wire.DeliveryCount(raw); count >= nearDeliveryLimit && !(q.traits.OwnLimit && q.traits.DeadLetters) {
 		return fmt.Errorf("the message came back to its queue %d times unsettled, which is near the broker's delivery limit", count)
 	}

@@ -249,7 +249,8 @@ func (s *settler) tryToPark(j *job) {
 
 func (s *settler) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
 	q, f := j.sub.source.queue, j.failed
-	if s.Recover != nil && !f.declined {
+	// A recoverer would be given only a part of an unreadable message, and the rest would be lost.
+	if s.Recover != nil && !f.declined && wire.Unreadable(&j.raw) == nil {
 		err := protect(func() error { return s.Recover(s.settling, f.call, f.cause) })
 		if f.declined = IsReject(err); !f.declined {
 			return transport.Ack, Recovered, err

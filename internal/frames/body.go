@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"hash"
 	"io"
@@ -24,13 +25,26 @@ type body struct {
 	err    error     // the first failure to write to it
 }
 
-// Write reports no failure, since the connection must go on. Spool.Lend does.
-func (b *body) Write(p []byte) (int, error) {
-	if b.file != nil && b.err == nil {
-		b.hash.Write(p)
-		_, b.err = b.file.Write(p)
+// readFrom reads the next n bytes of the body. A failure to write them is for
+// Spool.Lend to report, since the connection must go on.
+func (b *body) readFrom(from *bufio.Reader, n int) error {
+	if b.memory != nil {
+		_, err := io.ReadFull(from, b.memory[b.received:][:n])
+		return err
 	}
-	return len(p), nil
+	for n > 0 {
+		part, err := from.Peek(min(n, from.Size()))
+		if err != nil {
+			return err
+		}
+		if b.file != nil && b.err == nil {
+			b.hash.Write(part)
+			_, b.err = b.file.Write(part)
+		}
+		n -= len(part)
+		_, _ = from.Discard(len(part)) // it has been peeked at
+	}
+	return nil
 }
 
 // WillRestore promises that the body of each delivery to a consumer is passed to Restore.
@@ -75,17 +89,12 @@ func (f *Filter) divert(channel uint16, size uint64) bool {
 }
 
 // divertBody reads one frame of a diverted body. After the last, the client gets the stand-in.
-func (f *Filter) divertBody(channel uint16, size int) (err error) {
+func (f *Filter) divertBody(channel uint16, size int) error {
 	state := f.channel(channel)
 	b := state.diverted
 	_, _ = f.from.Discard(headSize) // it has been peeked at
 	n := min(uint64(size), b.Size-b.received)
-	if b.memory != nil {
-		_, err = io.ReadFull(f.from, b.memory[b.received:][:n])
-	} else {
-		_, err = io.CopyN(b, f.from, int64(n))
-	}
-	if err != nil {
+	if err := b.readFrom(f.from, int(n)); err != nil {
 		return err
 	}
 	if b.received += n; b.received == b.Size {
@@ -95,6 +104,6 @@ func (f *Filter) divertBody(channel uint16, size int) (err error) {
 		}
 		state.diverted, f.ready = nil, newFrame(typeBody, channel, standIn.Bytes())
 	}
-	_, err = f.from.Discard(size - int(n) + 1)
+	_, err := f.from.Discard(size - int(n) + 1)
 	return err
 }

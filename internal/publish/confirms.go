@@ -67,23 +67,14 @@ func (q *queue) withdraw(t *transfer, err error) {
 	q.complete(t, err)
 }
 
-// markReturned finds the transfer that came back: the oldest that it resembles,
-// preferring one with the same headers, on which an exchange may route.
+// markReturned finds the transfer that came back: the oldest of those that it is most like.
 func (q *queue) markReturned(r *amqp.Return) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var match *transfer
-	for i := range q.unconfirmed.Len() {
-		t := q.unconfirmed.At(i)
-		if !t.resembles(r) {
-			continue
-		}
-		if sameHeaders(t.message.Headers, r.Headers) {
-			match = t
-			break
-		}
-		if match == nil {
-			match = t
+	for i, best := 0, 0; i < q.unconfirmed.Len() && best < identical; i++ {
+		if t := q.unconfirmed.At(i); t.likeness(r) > best {
+			match, best = t, t.likeness(r)
 		}
 	}
 	if match != nil {

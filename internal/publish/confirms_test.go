@@ -68,6 +68,17 @@ func TestTheReturnOfASendThatWasGivenUpHarmsNoOther(t *testing.T) {
 	assert.NoError(t, second.Wait(f.ctx))
 }
 
+func TestASendThatWasGivenUpTakesNoOthersReturn(t *testing.T) {
+	t.Parallel()
+	f := start(t, scripted.Options{})
+	f.On(scripted.Publish, scripted.Withhold)
+	first, second := f.publish(message("shop", "routed")), f.publish(message("shop", "after the binding went"))
+	_, unroutable := f.Next(scripted.Publish), f.Next(scripted.Publish)
+	require.ErrorIs(t, first.Wait(ended()), wire.ErrUnconfirmed)
+	unroutable.Return()
+	assert.ErrorIs(t, second.Wait(f.ctx), wire.ErrUnroutable)
+}
+
 func TestTheReturnOfABodyPastTheInboundLimit(t *testing.T) {
 	t.Parallel()
 	f := start(t, scripted.Options{}, func(o *link.Options) { o.Config.MaxInboundMessageBodySize = 1000 })

@@ -94,13 +94,28 @@ func (t *transfer) shed() {
 	}
 }
 
-// resembles reports whether r could be this transfer coming back. A return has no
-// sequence number and ids may repeat, so it goes by content.
-func (t *transfer) resembles(r *amqp.Return) bool {
+const identical = 4
+
+// likeness rates r as this transfer coming back, from 0 if it cannot be to
+// identical. A return has no sequence number and ids may repeat, so it goes by
+// content. Headers count most, since an exchange may route on them. A transfer
+// that has shed its body comes after one that has not, whose return it must not take.
+func (t *transfer) likeness(r *amqp.Return) int {
 	m := t.message
-	return m != nil && t.mandatory && !t.returned &&
-		t.key == r.RoutingKey && m.MessageId == r.MessageId && m.CorrelationId == r.CorrelationId &&
-		(t.sends == nil || wire.IsStandIn(r.Body) || bytes.Equal(m.Body, r.Body))
+	if m == nil || !t.mandatory || t.returned || t.key != r.RoutingKey || m.MessageId != r.MessageId || m.CorrelationId != r.CorrelationId {
+		return 0
+	}
+	likeness := 1
+	if t.sends != nil {
+		if !wire.IsStandIn(r.Body) && !bytes.Equal(m.Body, r.Body) {
+			return 0
+		}
+		likeness++
+	}
+	if sameHeaders(m.Headers, r.Headers) {
+		likeness += 2
+	}
+	return likeness
 }
 
 // outcome returns what the broker has decided, if it has. The client also fails

@@ -46,6 +46,7 @@ func subscribe(ctx context.Context, session *link.Session, c Consumer, queue top
 		return nil, err
 	}
 	s := &subscription{consumer: c, queue: queue, channel: channel, tag: wire.Clip(c.Name, 200), life: channel.Watch()}
+	session.WillRestore(s.tag)
 	err = channel.Call(ctx, func(ch *amqp.Channel) (err error) {
 		asked := time.Now()
 		if err := ch.Qos(c.Window, 0, false); err != nil {
@@ -66,7 +67,7 @@ func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
 	return func(yield func([]amqp.Delivery) bool) {
 		one := make([]amqp.Delivery, 1) // the client hands them over singly
 		for one[0] = range s.deliveries {
-			if !yield(one) {
+			if s.channel.Session.Restore(&one[0]) && !yield(one) {
 				return
 			}
 			clear(one)

@@ -66,8 +66,12 @@ func (c *Conn) serve() {
 		if err != nil {
 			return
 		}
-		if kind == frameHeartbeat {
+		switch kind {
+		case frameHeartbeat:
 			c.write(func() []byte { return appendFrame(nil, frameHeartbeat, 0, nil) })
+			continue
+		case frameHeader, frameBody:
+			channels[id].receiveContent(kind, payload)
 			continue
 		}
 		d := &decoder{payload}
@@ -86,9 +90,9 @@ func (c *Conn) serve() {
 			call.Channel = &Channel{ID: int(id), conn: c}
 			channels[id] = call.Channel
 		case Publish:
-			if call.Message, err = readContent(r); err != nil {
-				return
-			}
+			call.parse(d)
+			call.Channel.publish = call
+			continue
 		}
 		call.parse(d)
 		call.Channel.receive(call)
@@ -112,12 +116,27 @@ type Channel struct {
 	delivered uint64 // guarded by the connection's write lock
 	confirms  bool
 	published uint64
+	publish   *Call // whose content is arriving
+	bodySize  uint64
 }
 
 // Close closes the channel with an error, and ignores what the client still calls on it.
 func (ch *Channel) Close(code int, text string) {
 	if !ch.closing.Swap(true) {
 		ch.send(ChannelClose, uint16(code), text, uint32(0))
+	}
+}
+
+// receiveContent adds a frame to a publish. Those of other channels may come between them.
+func (ch *Channel) receiveContent(kind uint8, payload []byte) {
+	m := &ch.publish.Message
+	if kind == frameHeader {
+		ch.bodySize = readHeader(payload, m)
+	} else {
+		m.Body = append(m.Body, payload...)
+	}
+	if uint64(len(m.Body)) == ch.bodySize {
+		ch.receive(ch.publish)
 	}
 }
 

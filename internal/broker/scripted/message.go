@@ -1,7 +1,6 @@
 package scripted
 
 import (
-	"io"
 	"reflect"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -38,27 +37,15 @@ func (m *Message) contentHeader() []byte {
 	return append(encode(uint16(60), uint16(0), uint64(len(m.Body)), flags), encode(present...)...)
 }
 
-// readContent reads the header and the body that follow a publish.
-func readContent(r io.Reader) (p amqp.Publishing, err error) {
-	var size uint64
-	for headed := false; !headed || uint64(len(p.Body)) < size; {
-		kind, _, payload, err := readFrame(r)
-		switch {
-		case err != nil:
-			return p, err
-		case kind == frameBody:
-			p.Body = append(p.Body, payload...)
-		case kind == frameHeader:
-			headed = true
-			var flags uint16
-			d := &decoder{payload}
-			d.scan(new(uint32), &size, &flags)
-			for i, property := range properties(&p) {
-				if flags&(0x8000>>i) != 0 {
-					d.scan(property)
-				}
-			}
+// readHeader reads a content header into p, and returns the size of its body.
+func readHeader(payload []byte, p *amqp.Publishing) (size uint64) {
+	var flags uint16
+	d := &decoder{payload}
+	d.scan(new(uint32), &size, &flags)
+	for i, property := range properties(p) {
+		if flags&(0x8000>>i) != 0 {
+			d.scan(property)
 		}
 	}
-	return p, nil
+	return size
 }

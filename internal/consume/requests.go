@@ -1,0 +1,46 @@
+package consume
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// Expired reports whether the message is a request whose caller has stopped waiting.
+func (c *Call) Expired() bool { return c.job != nil && c.job.overdue() > 0 }
+
+// overdue returns for how long a request's caller has not been waiting, or 0.
+func (j *job) overdue() time.Duration {
+	if deadline, ok := wire.Deadline(&j.raw); ok {
+		return max(time.Since(deadline), 0)
+	}
+	return 0
+}
+
+// dropExpired acks a request whose caller has stopped waiting, and reports whether it did.
+func (s *settler) dropExpired(j *job) bool {
+	overdue := j.overdue()
+	if overdue == 0 {
+		return false
+	}
+	c, cause := j.newCall(), fmt.Errorf("its caller stopped waiting %s ago, by this host's clock", overdue.Round(time.Millisecond))
+	s.report(slog.LevelWarn, "dropped an expired request", c, cause)
+	s.observe(Event{Call: c, Outcome: Acked, Cause: cause})
+	s.settle(j, transport.Ack)
+	return true
+}
+
+// withDeadline returns the context for handling a request, and what to call once
+// the handler has returned. That leaves the context to a handler that still holds the message.
+func withDeadline(ctx context.Context, deadline time.Time, c *Call, manual bool) (context.Context, func()) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	return ctx, func() {
+		if settled, _ := c.Settled(); settled || !manual {
+			cancel()
+		}
+	}
+}
