@@ -71,7 +71,7 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.transport = shared.Transport
+	a.transport, shared.Telemetry = shared.Transport, plan.Telemetry
 	a.template, a.closeTemplate = friend.Of[template.Template]().New(shared, plan.SendMiddleware)
 	a.listeners = consume.NewContainer(consume.Environment{Shared: shared, Observers: plan.Observers, Until: plan.Until})
 	a.describe = func(l listener.Listener) (consume.Spec, error) {
@@ -85,7 +85,7 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 		a.relays = append(a.relays, r)
 	}
 	for _, attach := range plan.Attach {
-		detach, err := attach(assembly.Gauges{Connections: a.transport.Connections, Listeners: a.listeners.Status, Relays: a.relays})
+		detach, err := attach(assembly.Gauges{Addresses: cfg.Addresses, Connections: a.transport.Connections, Listeners: a.listeners.Status, Relays: a.relays})
 		if err != nil {
 			return nil, errors.Join(err, a.Stop(context.Background()))
 		}

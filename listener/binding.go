@@ -32,7 +32,7 @@ func (internals) Spec(l Listener, shared deps.Shared, t *template.Template, midd
 	middleware = slices.Concat(middleware, l.middleware)
 	b := &binding{Listener: l, Shared: shared, template: t, chain: l.handle, wrapped: len(middleware) > 0}
 	for _, wrap := range slices.Backward(middleware) {
-		b.chain = wrap(b.chain)
+		b.chain = wrap(keepContext(b.chain))
 	}
 
 	spec := consume.Spec{Name: l.name, Queues: l.queues, Declares: l.declares, Settings: l.changes, Batch: l.batch, Handle: b.call}
@@ -55,11 +55,27 @@ func (internals) Spec(l Listener, shared deps.Shared, t *template.Template, midd
 	return spec, nil
 }
 
+// RetriedInPlace reports whether the handler has had this very delivery before.
+func (internals) RetriedInPlace(d *Delivery) bool { return d.attempt().RetriedInPlace() }
+
+// keepContext gives the log the innermost context that middleware has made, which may hold a trace id.
+func keepContext(next Handler) Handler {
+	return func(ctx context.Context, d *Delivery) error {
+		defer func() {
+			d.attempt().LogWith(ctx)
+			for _, member := range d.batch {
+				member.call.LogWith(ctx)
+			}
+		}()
+		return next(ctx, d)
+	}
+}
+
 func (l *Listener) check() error {
 	switch {
 	case l.err != nil:
 		return l.err
-	case l.order != nil && l.order.bodyType != l.bodyType && l.order.bodyType != reflect.TypeFor[[]byte]():
+	case l.order != nil && l.order.bodyType != nil && l.order.bodyType != l.bodyType && l.order.bodyType != reflect.TypeFor[[]byte]():
 		return fmt.Errorf("OrderBy takes a Message[%s], and the handler a Message[%s]", l.order.bodyType, l.bodyType)
 	case l.replyTo != nil && !l.replies:
 		return errors.New("SendTo is for a listener that replies")

@@ -1,6 +1,8 @@
 package listener
 
 import (
+	"strings"
+
 	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/template"
@@ -47,6 +49,10 @@ func newMessage[T any]() *Delivery {
 func (d *Delivery) fill(b *binding, c *consume.Call) *Delivery {
 	d.Message, d.Listener, d.Queue = codec.FromDelivery(c.Raw()), c.Listener(), c.Queue()
 	d.Redelivered, d.Attempt, d.call, d.binding = c.Redelivered(), c.Attempt, c, b
+	if b.contentType != "" && codec.Untyped(d.ContentType) {
+		_, parameters, _ := strings.Cut(d.ContentType, ";")
+		d.ContentType = strings.TrimSuffix(b.contentType+";"+parameters, ";")
+	}
 	return d
 }
 

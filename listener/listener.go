@@ -21,8 +21,10 @@ type Listener struct {
 	batch       bool
 	replies     bool
 	replyTo     *address
+	contentType string
 	order       *ordering
 	byOrderKey  bool
+	orders      []*ordering // of every OrderBy, since a Switch may have one for each type
 	changes     []func(*config.Listener)
 	middleware  []Middleware
 	recoverer   func(context.Context, *Delivery, error) error
@@ -104,6 +106,10 @@ func Settings(change func(*config.Listener)) Option {
 	return func(l *Listener) { l.changes = append(l.changes, change) }
 }
 
+// ContentType names the format of bodies whose sender did not: those with no
+// content type, text/plain or application/octet-stream. Without it they are read as JSON.
+func ContentType(contentType string) Option { return func(l *Listener) { l.contentType = contentType } }
+
 // Use adds middleware, the first outermost, inside that of the application.
 func Use(middleware ...Middleware) Option {
 	return func(l *Listener) { l.middleware = append(l.middleware, middleware...) }
@@ -127,13 +133,14 @@ func OnIdle(fn func(context.Context, Idle)) Option { return func(l *Listener) { 
 
 // ordering is the key function of OrderBy, without its type.
 type ordering struct {
-	bodyType reflect.Type
+	bodyType reflect.Type // nil where it depends on the case
 	key      func(*Delivery) string
 }
 
 // OrderBy handles the messages of one key one at a time and in order, while
 // different keys go in parallel. A failure is retried in place, and holds back
 // its key until it succeeds or is parked. T must be the handler's, or []byte.
+// A [Switch] takes one for each type of its cases, and the last also serves the other cases.
 //
 // Across replicas, order also needs partitions or a single active consumer.
 func OrderBy[T any](key func(*Message[T]) string) Option {
@@ -146,7 +153,7 @@ func OrderBy[T any](key func(*Message[T]) string) Option {
 		m.within, m.decoded = m, true
 		return k
 	}}
-	return func(l *Listener) { l.order = order }
+	return func(l *Listener) { l.order, l.orders = order, append(l.orders, order) }
 }
 
 // OrderByKey is [OrderBy] for the key that the sender gave with [template.OrderKey].

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
+	"slices"
 
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template/message"
@@ -12,8 +14,9 @@ import (
 
 // Case is the handler for one type of message in a [Switch].
 type Case struct {
-	handle  Handler
-	replies bool
+	handle   Handler
+	bodyType reflect.Type
+	replies  bool
 }
 
 // Cases are handlers by the name of their type.
@@ -21,7 +24,7 @@ type Cases map[string]Case
 
 // On returns a case that decodes and handles as [Handle] does.
 func On[T any](fn func(context.Context, *Message[T]) error) Case {
-	return Case{handle: func(ctx context.Context, d *Delivery) error {
+	return Case{bodyType: reflect.TypeFor[T](), handle: func(ctx context.Context, d *Delivery) error {
 		m, err := decode[T](d)
 		if err != nil {
 			return err
@@ -48,8 +51,25 @@ func Switch(queue string, by func(*Delivery) string, cases Cases, opts ...Option
 	if len(cases) == 0 {
 		l.err = errors.New("it has no cases")
 	}
-	return describe[[]byte](l, queue, by == nil, opts)
+	if l = describe[[]byte](l, queue, by == nil, opts); l.order != nil {
+		l.order = orderByCase(by, cases, l.orders)
+	}
+	return l
 }
+
+// orderByCase finds a message's key with the function for its case's type, or else with the last.
+func orderByCase(by func(*Delivery) string, cases Cases, orders []*ordering) *ordering {
+	return &ordering{key: func(d *Delivery) string {
+		bodyType := cases[by(d)].bodyType
+		if i := slices.IndexFunc(orders, func(o *ordering) bool { return o.bodyType == bodyType }); i >= 0 {
+			return orders[i].key(d)
+		}
+		return orders[len(orders)-1].key(d)
+	}}
+}
+
+// ByRoutingKey tells types apart by the routing key that the sender used.
+func ByRoutingKey(d *Delivery) string { return d.RoutingKey }
 
 // ByTypeID tells types apart by Spring's __TypeId__ header.
 func ByTypeID(d *Delivery) string { return d.HeaderText(message.TypeIDHeader) }

@@ -29,6 +29,3 @@ func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, fu
 	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
 	return t, t.close
 }
-
-// Batchable reports whether a message may share a producer batch.
-func (internals) Batchable(out *Outgoing) bool { return out.batchable() }

@@ -19,8 +19,8 @@ import (
 	"github.com/springhare/springhare/template"
 )
 
-// atEachLevel runs a benchmark with no telemetry, with metrics, and with every
-// message traced as well. Spans are recorded, and dropped where they would be exported.
+// atEachLevel runs a benchmark with no telemetry, with metrics, and with one in
+// a hundred or every message traced as well. Spans are recorded, and dropped where they would be exported.
 func atEachLevel(b *testing.B, run func(b *testing.B, opts ...framework.Option)) {
 	quiet := framework.Logger(slog.New(slog.DiscardHandler))
 	meters := func() observe.Option {
@@ -29,6 +29,9 @@ func atEachLevel(b *testing.B, run func(b *testing.B, opts ...framework.Option))
 	tracers := observe.TracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSyncer(tracetest.NewNoopExporter())))
 	b.Run("off", func(b *testing.B) { run(b, quiet) })
 	b.Run("metrics", func(b *testing.B) { run(b, quiet, observe.OpenTelemetry(meters())) })
+	few := observe.TracerProvider(sdktrace.NewTracerProvider(
+		sdktrace.WithSyncer(tracetest.NewNoopExporter()), sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(0.01)))))
+	b.Run("sampled", func(b *testing.B) { run(b, quiet, observe.OpenTelemetry(meters(), few)) })
 	b.Run("traces", func(b *testing.B) { run(b, quiet, observe.OpenTelemetry(meters(), tracers)) })
 }
 
@@ -64,7 +67,14 @@ func BenchmarkHandle(b *testing.B) {
 
 // BenchmarkThroughBroker sends with SendAsync and handles in the same process.
 func BenchmarkThroughBroker(b *testing.B) {
-	atEachLevel(b, func(b *testing.B, opts ...framework.Option) {
+	atEachLevel(b, throughBroker())
+	b.Run("header", func(b *testing.B) {
+		throughBroker(template.Header("traceparent", traceparent))(b, framework.Logger(slog.New(slog.DiscardHandler)))
+	})
+}
+
+func throughBroker(sendOptions ...template.Option) func(*testing.B, ...framework.Option) {
+	return func(b *testing.B, opts ...framework.Option) {
 		cfg := config.Default()
 		cfg.Topology.Queues = []config.Queue{{Name: "in"}}
 		app := haretest.Start(b, cfg, haretest.Broker(b).Option(), opts...)
@@ -77,9 +87,9 @@ func BenchmarkThroughBroker(b *testing.B) {
 		})))
 		b.ResetTimer()
 		for range b.N {
-			app.Template().SendAsync(b.Context(), "", "in", 1)
+			app.Template().SendAsync(b.Context(), "", "in", 1, sendOptions...)
 		}
 		<-done
 		b.StopTimer()
-	})
+	}
 }

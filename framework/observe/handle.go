@@ -12,6 +12,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/springhare/springhare/internal/consume"
+	"github.com/springhare/springhare/internal/friend"
+	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 )
@@ -59,7 +61,7 @@ func (o *observer) aroundHandler(next listener.Handler) listener.Handler {
 		}
 		ctx, span := startSpan(ctx, op, d)
 
-		err := errPanic
+		err := task.ErrPanicked
 		defer func() { op.finish(ctx, span, o.handlerTime, start, err) }()
 		err = next(ctx, d)
 		return err
@@ -73,8 +75,15 @@ func (o *observer) startMessage(ctx context.Context, op *operation, d *listener.
 		span.SetAttributes(append(describe(&d.Message, d.Queue),
 			attemptKey.Int(d.Attempt), semconv.RabbitMQMessageDeliveryTagKey.Int64(int64(d.Tag())))...)
 	}
-	o.consumed.Add(ctx, 1, op.add...)
+	o.countConsumed(ctx, op, d)
 	return ctx, span
+}
+
+// countConsumed counts a delivery once, however often it is retried in place.
+func (o *observer) countConsumed(ctx context.Context, op *operation, d *listener.Delivery) {
+	if !friend.Of[listener.Listener]().RetriedInPlace(d) {
+		o.consumed.Add(ctx, 1, op.add...)
+	}
 }
 
 // startBatch begins a trace of its own, with a link to each sender's.
@@ -86,7 +95,7 @@ func (o *observer) startBatch(ctx context.Context, op *operation, d *listener.De
 		if sender.IsValid() && (len(links) == 0 || !links[len(links)-1].SpanContext.Equal(sender)) {
 			links = append(links, trace.Link{SpanContext: sender})
 		}
-		o.consumed.Add(ctx, 1, o.queues.get(member.Queue, member.Listener).process.add...)
+		o.countConsumed(ctx, &o.queues.get(member.Queue, member.Listener).process, member)
 	}
 	return o.tracer.Start(ctx, op.spanName, append(slices.Clip(op.spanOptions), trace.WithLinks(links...),
 		trace.WithAttributes(semconv.MessagingDestinationName(validText(d.Queue)), semconv.MessagingBatchMessageCount(len(d.Batch()))))...)

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"strconv"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
 
 	"github.com/springhare/springhare/framework/internal/assembly"
@@ -22,7 +25,7 @@ var buckets = metric.WithExplicitBucketBoundaries(
 
 type instruments struct {
 	sent, consumed, outcomes metric.Int64Counter
-	sendTime, handlerTime    metric.Float64Histogram
+	clientTime, handlerTime  metric.Float64Histogram
 
 	sending, handling, unhealthy metric.Int64ObservableUpDownCounter
 	held, stalled, standby       metric.Int64ObservableUpDownCounter
@@ -32,6 +35,10 @@ type instruments struct {
 
 // attach makes the instruments, before any message moves, and has the gauges read at each collection.
 func (o *observer) attach(gauges assembly.Gauges) (detach func(), err error) {
+	host, port, _ := net.SplitHostPort(gauges.Addresses[0]) // The configuration is valid.
+	number, _ := strconv.Atoi(port)
+	o.server = []attribute.KeyValue{semconv.ServerAddress(host), semconv.ServerPort(number)}
+
 	var registration metric.Registration
 	if err = o.createInstruments(o.meter); err == nil {
 		registration, err = o.meter.RegisterCallback(func(_ context.Context, to metric.Observer) error {
@@ -53,9 +60,9 @@ func (o *observer) attach(gauges assembly.Gauges) (detach func(), err error) {
 func (in *instruments) createInstruments(meter metric.Meter) error {
 	sent, err1 := messagingconv.NewClientSentMessages(meter)
 	consumed, err2 := messagingconv.NewClientConsumedMessages(meter)
-	sendTime, err3 := messagingconv.NewClientOperationDuration(meter, buckets)
+	clientTime, err3 := messagingconv.NewClientOperationDuration(meter, buckets)
 	handlerTime, err4 := messagingconv.NewProcessDuration(meter, buckets)
-	in.sent, in.consumed, in.sendTime, in.handlerTime = sent.Inst(), consumed.Inst(), sendTime.Inst(), handlerTime.Inst()
+	in.sent, in.consumed, in.clientTime, in.handlerTime = sent.Inst(), consumed.Inst(), clientTime.Inst(), handlerTime.Inst()
 
 	var err5, err6 error
 	in.outcomes, err5 = meter.Int64Counter("springhare.listener.outcomes",

@@ -63,6 +63,21 @@ func TestSendsAreCounted(t *testing.T) {
 	assert.Equal(t, counts{"": 0}, b.series("springhare.template.in_flight"))
 }
 
+func TestOnlyWhatCrossesTheConnectionIsCounted(t *testing.T) {
+	b, cfg := newBackend(t), config.Default()
+	cfg.Listener.Retry.Enabled = true
+	kit, app := b.onKit(cfg, listener.Handle("in", func(context.Context, *number) error { return errDown }))
+	kit.Deliver("in", 1)
+	assert.Equal(t, counts{"": 1}, b.series("messaging.client.consumed.messages"))
+	assert.Equal(t, counts{"": 3}, b.series("messaging.process.duration"))
+
+	kit.FailSends("shop", "away", template.ErrNotSent)
+	require.Error(t, app.Template().Send(t.Context(), "shop", "away", 1))
+	require.Error(t, app.Template().SendAsync(t.Context(), "shop", "k", 1, template.Delay(1000*time.Hour*24)).Wait(t.Context()))
+	assert.Empty(t, b.series("messaging.client.sent.messages"))
+	assert.Equal(t, counts{"not_sent": 1, "invalid": 1}, b.series("messaging.client.operation.duration", "error.type"))
+}
+
 func TestInFlight(t *testing.T) {
 	b := newBackend(t)
 	var during counts

@@ -16,8 +16,8 @@ const (
 // name identifies an exchange, or a queue with its listener.
 type name struct{ destination, listener string }
 
-// steady replaces a generated name, which is new in each process.
-func steady(name string) string {
+// stableName replaces a generated name, which is new in each process.
+func stableName(name string) string {
 	for _, prefix := range [...]string{"springhare.gen-", "spring.gen-", "amq.gen-"} {
 		if strings.HasPrefix(name, prefix) {
 			return anonymous
@@ -39,7 +39,7 @@ type catalogue[E any] struct {
 }
 
 func (c *catalogue[E]) get(destination, listener string) *E {
-	n := name{steady(destination), steady(listener)}
+	n := name{stableName(destination), stableName(listener)}
 	c.mu.RLock()
 	entry := c.find(n)
 	c.mu.RUnlock()

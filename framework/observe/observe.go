@@ -59,8 +59,8 @@ func OpenTelemetry(opts ...Option) framework.Option {
 			propagator: sync.OnceValue(s.choosePropagator),
 			common:     append(s.attributes, semconv.MessagingSystemNameRabbitMQ),
 		}
-		o.exchanges.build, o.queues.build = o.newExchange, o.newQueue
-		p.SendMiddleware = slices.Insert(p.SendMiddleware, 0, o.aroundSend)
+		o.exchanges.build, o.queues.build, o.polled.build = o.newExchange, o.newQueue, o.newPolledQueue
+		p.Telemetry = o
 		p.HandlerMiddleware = slices.Insert(p.HandlerMiddleware, 0, o.aroundHandler)
 		p.Observers = slices.Insert(p.Observers, 0, o.countOutcome) // before the test kit reports the outcome
 		p.Attach = append(p.Attach, o.attach, o.attachOutboxes)
@@ -83,10 +83,12 @@ type observer struct {
 	meter      metric.Meter
 	propagator func() propagation.TextMapPropagator
 	common     []attribute.KeyValue
+	server     []attribute.KeyValue // for the spans and metrics that the conventions define
 	instruments
 
 	exchanges catalogue[exchange]
 	queues    catalogue[queue]
+	polled    catalogue[polledQueue]
 	openSends atomic.Int64
 }
 

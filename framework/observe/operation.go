@@ -12,13 +12,11 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
 )
-
-// errPanic stands for the result of a call that did not return.
-var errPanic = errors.New("panic")
 
 // operation is what all sends to one exchange, or all calls for one queue, have in common.
 type operation struct {
@@ -31,7 +29,7 @@ type operation struct {
 }
 
 func (o *observer) newOperation(verb, target string, kind trace.SpanKind, more ...attribute.KeyValue) operation {
-	shared := slices.Concat(o.common, more, []attribute.KeyValue{semconv.MessagingOperationName(verb)})
+	shared := slices.Concat(o.common, o.server, more, []attribute.KeyValue{semconv.MessagingOperationName(verb)})
 	op := operation{spanName: verb + " " + target, labels: append(slices.Clip(shared), semconv.MessagingDestinationName(target))}
 	op.spanOptions = []trace.SpanStartOption{
 		trace.WithSpanKind(kind), trace.WithAttributes(append(shared, semconv.MessagingDestinationTemplate(target))...),
@@ -64,7 +62,7 @@ var errorTypes = []struct {
 	err  error
 	name string
 }{
-	{errPanic, "panic"},
+	{task.ErrPanicked, "panic"},
 	{message.ErrUndecodable, "undecodable"},
 	{template.ErrInvalid, "invalid"},
 	{template.ErrUnroutable, "unroutable"},
@@ -93,7 +91,7 @@ func errorType(err error) attribute.KeyValue {
 
 // describe returns the span attributes of one message. The queue is "" for a send.
 func describe(m *message.Message, queue string) []attribute.KeyValue {
-	attributes := append(make([]attribute.KeyValue, 0, 7), semconv.MessagingMessageBodySize(len(m.Raw)))
+	attributes := make([]attribute.KeyValue, 0, 6)
 	text := func(key attribute.Key, value string) {
 		if value != "" {
 			attributes = append(attributes, key.String(validText(value)))

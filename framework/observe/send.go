@@ -3,15 +3,17 @@ package observe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
+	"github.com/springhare/springhare/template/message"
 )
 
 // exchange is what is prepared for the sends to one exchange.
@@ -24,33 +26,44 @@ func (o *observer) newExchange(n name) *exchange {
 	}
 }
 
-func (o *observer) aroundSend(next template.Sender) template.Sender {
-	return func(caller context.Context, out *template.Outgoing) error {
-		to := o.exchanges.get(cmp.Or(out.Exchange, defaultExchange), "")
-		op := &to.send
-		if out.ReplyTo == wire.DirectReplyTo {
-			op = &to.request
-		}
-		start := time.Now()
-		ctx, span := o.tracer.Start(caller, op.spanName, op.spanOptions...)
-		if span.IsRecording() {
-			span.SetAttributes(describe(&out.Message, "")...)
-		}
-		if friend.Of[template.Template]().Batchable(out) {
-			o.inject(forBatch(caller), out)
-		} else {
-			o.inject(ctx, out)
-		}
-
-		err := errPanic
-		o.openSends.Add(1)
-		defer func() {
-			o.openSends.Add(-1)
-			o.sent.Add(ctx, 1, op.finish(ctx, span, o.sendTime, start, err)...)
-		}()
-		err = next(ctx, out)
-		return err
+// BeginSend starts the span of a send or request, and writes its context into the headers.
+func (o *observer) BeginSend(caller context.Context, m *message.Message, batchable bool) (context.Context, func(error)) {
+	to := o.exchanges.get(cmp.Or(m.Exchange, defaultExchange), "")
+	op := &to.send
+	if m.ReplyTo == wire.DirectReplyTo {
+		op = &to.request
 	}
+	start := time.Now()
+	ctx, span := o.tracer.Start(caller, op.spanName, op.spanOptions...)
+	if span.IsRecording() {
+		span.SetAttributes(describe(m, "")...)
+	}
+	if batchable {
+		o.inject(forBatch(caller), m)
+	} else {
+		o.inject(ctx, m)
+	}
+	o.openSends.Add(1)
+	return ctx, func(err error) {
+		o.openSends.Add(-1)
+		if labels := op.finish(ctx, span, o.clientTime, start, err); wasSent(err) {
+			o.sent.Add(ctx, 1, labels...)
+		}
+	}
+}
+
+// wasSent reports whether a message with that outcome has left the process.
+func wasSent(err error) bool {
+	if err == nil {
+		return true
+	}
+	_, remote := errors.AsType[*template.RemoteError](err)
+	return remote || !errors.Is(err, template.ErrNotSent) && slices.ContainsFunc(afterSending, func(outcome error) bool { return errors.Is(err, outcome) })
+}
+
+var afterSending = []error{
+	template.ErrUnroutable, template.ErrNoExchange, template.ErrNacked, template.ErrRefused, template.ErrUnconfirmed,
+	template.ErrNoReply, message.ErrUndecodable,
 }
 
 // forBatch returns the context for a message that may share a producer batch,
@@ -63,7 +76,7 @@ func forBatch(caller context.Context) context.Context {
 	return caller
 }
 
-func (o *observer) inject(ctx context.Context, out *template.Outgoing) {
+func (o *observer) inject(ctx context.Context, out *message.Message) {
 	o.propagator().Inject(ctx, &headerWriter{out: out})
 }
 
@@ -71,7 +84,7 @@ func (o *observer) inject(ctx context.Context, out *template.Outgoing) {
 // message shares them with its delivery.
 type headerWriter struct {
 	headerReader
-	out *template.Outgoing
+	out *message.Message
 }
 
 func (w *headerWriter) Set(key, value string) {

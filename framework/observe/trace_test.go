@@ -2,7 +2,9 @@ package observe_test
 
 import (
 	"context"
+	"log/slog"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/framework/observe"
 	"github.com/springhare/springhare/internal/testapp"
@@ -82,7 +85,7 @@ func TestSpansFollowTheConventions(t *testing.T) {
 		"broker": "audit", "messaging.system.name": "rabbitmq", "messaging.operation.name": "send", "messaging.operation.type": "send",
 		"messaging.destination.name": "shop:order.placed", "messaging.destination.template": "shop",
 		"rabbitmq.destination.routing_key": "order.placed", "messaging.message.id": "m",
-		"messaging.message.conversation_id": "c\uFFFD", "messaging.message.body.size": int64(2),
+		"messaging.message.conversation_id": "c\uFFFD", "server.address": "localhost", "server.port": int64(5672),
 	}
 	assert.Equal(t, want, attributes(b.named("send shop")[0]))
 
@@ -90,6 +93,87 @@ func TestSpansFollowTheConventions(t *testing.T) {
 	want["messaging.destination.name"], want["messaging.destination.template"] = "shop:order.placed:orders", "orders"
 	want["springhare.listener"], want["springhare.attempt"], want["rabbitmq.message.delivery_tag"] = "billing", int64(1), int64(1)
 	assert.Equal(t, want, attributes(b.named("process orders")[0]))
+}
+
+func TestReceiveIsTraced(t *testing.T) {
+	b := newBackend(t)
+	kit, app := b.onKit(config.Default())
+	kit.Put("in", 1, template.Header("traceparent", traceparent))
+	ctx, caller := b.tracer.Start(t.Context(), "caller")
+	var inside trace.SpanContext
+	for _, want := range []bool{true, false} {
+		found, err := template.Receive(ctx, app.Template(), "in", func(ctx context.Context, _ *template.Received[int]) error {
+			inside = trace.SpanContextFromContext(ctx)
+			return nil
+		})
+		require.NoError(t, err)
+		require.Equal(t, want, found)
+	}
+	receives, process := b.named("receive in"), b.named("process in")[0]
+	require.Len(t, receives, 2)
+	assert.Equal(t, inside, process.SpanContext())
+	assert.Empty(t, receives[1].Links())
+	for _, span := range []sdktrace.ReadOnlySpan{receives[0], process} {
+		assert.Equal(t, caller.SpanContext(), span.Parent())
+		assert.Equal(t, spanID, span.Links()[0].SpanContext.SpanID().String())
+	}
+	assert.Equal(t, counts{"receive": 1}, b.series("messaging.client.consumed.messages", "messaging.operation.name"))
+	assert.Equal(t, counts{"receive": 2}, b.series("messaging.client.operation.duration", "messaging.operation.name"))
+}
+
+// tracedLog notes the span in the context of each line.
+type tracedLog struct {
+	slog.Handler
+	spans *sync.Map
+}
+
+func (tracedLog) Enabled(context.Context, slog.Level) bool { return true }
+func (l tracedLog) WithAttrs([]slog.Attr) slog.Handler     { return l }
+func (l tracedLog) Handle(ctx context.Context, r slog.Record) error {
+	l.spans.Store(r.Message, trace.SpanContextFromContext(ctx))
+	return nil
+}
+
+func TestLogLinesAboutAMessageHaveItsSpan(t *testing.T) {
+	b, kit, cfg, log := newBackend(t), haretest.New(t), config.Default(), tracedLog{spans: new(sync.Map)}
+	cfg.Listener.MaxDeliveries = 2
+	app := haretest.Start(t, cfg, kit.Option(), b.option, framework.Logger(slog.New(log)))
+	require.NoError(t, app.Listen(listener.Handle("in", func(context.Context, *number) error { return errDown })))
+	kit.Deliver("in", 1)
+	kit.FailSends("shop", haretest.Any, template.ErrNacked)
+	app.Template().SendAsync(t.Context(), "shop", "k", 1)
+	require.NoError(t, app.Stop(t.Context()))
+
+	for line, span := range map[string]sdktrace.ReadOnlySpan{
+		"the handler failed": b.named("process in")[0], "gave up on a message": b.named("process in")[1],
+		"a send failed and nobody waited for it": b.named("send shop")[0],
+	} {
+		got, _ := log.spans.Load(line)
+		assert.Equal(t, span.SpanContext(), got, line)
+	}
+}
+
+// stalledExporter holds up the end of every span.
+type stalledExporter struct {
+	sdktrace.SpanExporter
+	release chan struct{}
+}
+
+func (e stalledExporter) ExportSpans(context.Context, []sdktrace.ReadOnlySpan) error {
+	<-e.release
+	return nil
+}
+
+func TestAStalledExporterHoldsUpNoConfirm(t *testing.T) {
+	r, exporter := testapp.New(t), stalledExporter{release: make(chan struct{})}
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter), sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.NeverSample())))
+	tmpl := r.Run(r.Build(r.Config("topology.queues: [{name: in}]"), observe.OpenTelemetry(observe.TracerProvider(tracers)))).Template()
+	sampled := propagation.TraceContext{}.Extract(t.Context(), propagation.MapCarrier{"traceparent": traceparent})
+	pending := tmpl.SendAsync(sampled, "", "in", 1)
+	err := tmpl.Send(t.Context(), "", "in", 2)
+	close(exporter.release)
+	require.NoError(t, err)
+	require.NoError(t, pending.Wait(t.Context()))
 }
 
 func TestForeignHeaders(t *testing.T) {
@@ -203,6 +287,7 @@ func TestOnlyThisPackageLinksOpenTelemetry(t *testing.T) {
 		return string(out)
 	}
 	assert.NotContains(t, deps("..", "../haretest", "../../listener", "../../template", "../../config"), "opentelemetry")
+	assert.NotContains(t, deps("..", "../haretest"), "protobuf")
 	assert.Contains(t, deps("."), "go.opentelemetry.io/otel/trace\n")
 	assert.NotContains(t, deps("."), "go.opentelemetry.io/otel/sdk")
 }

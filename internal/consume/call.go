@@ -2,6 +2,7 @@ package consume
 
 import (
 	"cmp"
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ type Call struct {
 	began   time.Duration
 	state   atomic.Uint32
 	failure error
+	// logContext is the context that middleware gave the handler, once that has returned.
+	logContext atomic.Pointer[context.Context]
 }
 
 // The states of a call.
@@ -51,6 +54,12 @@ func (c *Call) Queue() string { return c.job.sub.source.queue.name }
 func (c *Call) Redelivered() bool {
 	return c.Attempt > 1 || c.job.raw.Redelivered || wire.OriginOf(&c.job.raw).Returned
 }
+
+// RetriedInPlace reports whether the handler has had this very delivery before. It is for the handler's goroutine.
+func (c *Call) RetriedInPlace() bool { return c.job != nil && c.job.calls > 1 }
+
+// LogWith gives the context for log lines about the call. The first one given counts.
+func (c *Call) LogWith(ctx context.Context) { c.logContext.CompareAndSwap(nil, &ctx) }
 
 // Tag returns the broker's number for the delivery, or 0.
 func (c *Call) Tag() uint64 {

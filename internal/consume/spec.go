@@ -162,6 +162,10 @@ func (l *listener) report(level slog.Level, msg string, c *Call, err error, attr
 	if stack := stackOf(err); stack != "" {
 		attrs = append(attrs, slog.String("stack", stack))
 	}
-	l.throttle.Log(level, msg, err, append(attrs,
+	ctx := context.Background()
+	if own := c.logContext.Load(); own != nil {
+		ctx = context.WithoutCancel(*own)
+	}
+	l.throttle.LogContext(ctx, level, msg, err, append(attrs,
 		slog.String("queue", c.Queue()), slog.String("message_id", c.Raw().MessageId), slog.Int("attempt", c.Attempt))...)
 }
