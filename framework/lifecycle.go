@@ -142,6 +142,7 @@ func (a *App) disconnect(ctx context.Context) error {
 			r.Stop(ctx)
 		}
 		err := a.closeTemplate(ctx)
+		a.listeners.Wait(ctx)
 		for _, detach := range a.detach {
 			detach()
 		}

@@ -169,7 +169,9 @@ func (c *Container) start(ctx context.Context, regs []*registration, connect boo
 			if reg.desired == toRun {
 				r.gate.open()
 			}
-			c.callbacks.Go(func() { c.watchIdleness(r) })
+			if r.settings.IdleEventInterval > 0 {
+				c.callbacks.Go(func() { c.watchIdleness(r) })
+			}
 		}
 	}
 	return nil
@@ -332,13 +334,17 @@ func (c *Container) Stop(ctx context.Context) error {
 		}
 	}
 	c.mu.Unlock()
-	err := hurry(ctx, runs)
-	c.background.Join()
+	return hurry(ctx, runs)
+}
 
+// Wait is for after Stop and the end of the connections. It waits for what only that could end.
+func (c *Container) Wait(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if c.callbacks.Close(); c.callbacks.Wait(ctx) != nil && ctx.Err() != nil {
+	c.background.Close()
+	c.callbacks.Close()
+	_ = c.background.Wait(ctx) // Stop has told of any handler that holds it up
+	if c.callbacks.Wait(ctx) != nil {
 		c.env.Log.Warn("an idle function is still running after its context was cancelled")
 	}
-	return err
 }

@@ -93,8 +93,10 @@ func (j *job) markDropped() {
 	j.sub.hasDropped.Store(true)
 }
 
-// isRetry reports whether this process has timed the job's next attempt.
-func (j *job) isRetry() bool { return j.attempts > 0 && (j.calls > 0 || j.raw.Redelivered) }
+// isRetry reports whether the job's next attempt is one of the first few that this process times.
+func (j *job) isRetry() bool {
+	return j.attempts > 0 && j.attempts <= maxRequeues && (j.calls > 0 || j.raw.Redelivered)
+}
 
 // wanted reports whether the job may still start.
 func (j *job) wanted() bool { return j.sub.wants(j.raw.DeliveryTag) }

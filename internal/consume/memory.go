@@ -30,8 +30,8 @@ func fingerprintOf(queue string, raw *amqp.Delivery) fingerprint {
 // record is what this process knows of a message that went back to its queue unchanged.
 type record struct {
 	history
-	// timedOut is true if the broker took it back from a call, which is yet to be counted.
-	timedOut bool
+	// uncounted, if set, is a failure that the policy has yet to be told of.
+	uncounted error
 }
 
 // memory keeps records until their messages come again, since the broker can

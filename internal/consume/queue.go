@@ -51,19 +51,18 @@ type queue struct {
 // message is a delivery, or a part of a producer batch, with its history.
 type message struct {
 	raw amqp.Delivery
-	history
+	record
 	// isPart is true if the broker cannot take back or dead-letter it alone.
 	isPart bool
 	// unexplained is true of a redelivery that this process knows nothing about.
 	unexplained bool
-	timedOut    bool
 }
 
 // recall finds the history of a message that has just arrived.
 func (q *queue) recall(m *message) {
 	if m.raw.Redelivered {
 		r, known := q.memory.take(fingerprintOf(q.name, &m.raw))
-		if m.history, m.timedOut, m.unexplained = r.history, r.timedOut, !known; known {
+		if m.record, m.unexplained = r, !known; known {
 			return
 		}
 	}

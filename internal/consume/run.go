@@ -66,7 +66,6 @@ type run struct {
 	stopping sync.Once
 	deadline atomic.Int64 // when handlers are cancelled
 	done     chan struct{}
-	err      error
 }
 
 // newRun returns a run that counts as subscribing until subscribe has been called.
@@ -199,17 +198,13 @@ func (r *run) windDown() {
 	r.subscriptions.Join()
 	r.abandon()
 	r.backlog.close()
-	if r.pool.group.Wait(r.settling) != nil && r.pool.inFlight.Load() > 0 {
-		r.err = fmt.Errorf("%d messages were still being handled after their context was cancelled", r.pool.inFlight.Load())
-	}
-	_ = r.steps.Wait(r.settling) // the next wait tells
+	_ = r.pool.group.Wait(r.settling) // hurry tells of what is left
+	_ = r.steps.Wait(r.settling)
 	r.stopHandling()
 	r.stopSettling()
 	ctx, cancel := context.WithTimeout(r.closing, settleGrace)
 	defer cancel()
-	if r.steps.Wait(ctx) != nil && !r.settler.recoveries.idle() {
-		r.err = errors.Join(r.err, errors.New("its recoverer was still running after its context was cancelled"))
-	}
+	_ = r.steps.Wait(ctx)
 	r.stopClosing()
 	r.throttle.Flush()
 	r.log.Info("stopped listening")
@@ -243,9 +238,12 @@ func (r *run) hurry(ctx context.Context) error {
 	r.stopSettling()
 	phase(closeGrace, time.Second/2)
 	r.stopClosing()
-	<-r.done
-	if r.err != nil {
-		return fmt.Errorf("listener %q: %w", r.Name, r.err)
+	phase(time.Second/10, time.Second/4) // a write to a full socket ends only with the connection
+	if n := r.pool.inFlight.Load(); n > 0 {
+		return fmt.Errorf("listener %q: %d messages were still being handled after their context was cancelled", r.Name, n)
+	}
+	if !r.settler.recoveries.idle() {
+		return fmt.Errorf("listener %q: its recoverer was still running after its context was cancelled", r.Name)
 	}
 	return nil
 }

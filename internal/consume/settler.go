@@ -82,8 +82,12 @@ func (s *settler) leaveUnsettled(j *job) {
 	if j.sub.timedOut.Load() {
 		j.due = time.Time{} // or a longer pause would time out again and again
 	}
-	if j.attempts > 0 || j.timedOut {
-		j.sub.source.queue.remember(&j.message, record{history: j.history, timedOut: j.timedOut})
+	r := j.record
+	if f := j.failed; f != nil && f.outcome == Parked { // it is to be parked without another call
+		r.attempts, r.uncounted = r.attempts-1, Reject(f.cause)
+	}
+	if r.attempts > 0 || r.uncounted != nil {
+		j.sub.source.queue.remember(&j.message, r)
 	}
 	j.markDropped()
 	s.finish(j)
@@ -93,11 +97,10 @@ func (s *settler) leaveUnsettled(j *job) {
 // failure that is yet to be counted.
 func (s *settler) divert(j *job) bool {
 	switch {
-	case j.timedOut && j.wanted():
-		j.timedOut = false
-		c := j.newCall()
-		j.calls++
-		return !s.fail(c, errTimedOut)
+	case j.uncounted != nil && j.wanted():
+		c, cause := j.newCall(), j.uncounted
+		j.calls, j.uncounted = j.calls+1, nil
+		return !s.fail(c, cause)
 	case !j.due.IsZero() && s.Until(j.due) > 0:
 		s.postpone(j)
 		return true
@@ -243,7 +246,11 @@ func (s *settler) tryToPark(j *job) {
 	}
 	s.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
 	s.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
-	s.settle(j, verdict)
+	if j.sub.gone() {
+		s.leaveUnsettled(j)
+	} else {
+		s.settle(j, verdict)
+	}
 	s.tellGaveUp(f.call, f.cause)
 }
 

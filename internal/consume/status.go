@@ -105,7 +105,7 @@ func (r *run) stalledFor() time.Duration {
 func (c *Container) watchIdleness(r *run) {
 	interval, began := r.settings.IdleEventInterval, now()
 	ctx := context.WithValue(c.life, callerKey{}, caller{container: c})
-	for wait := interval; interval > 0 && task.Sleep(r.accepting, wait); {
+	for wait := interval; task.Sleep(r.accepting, wait); {
 		idle := now() - began
 		for _, s := range r.sources {
 			if last := s.lastArrival.Load(); last != 0 {

@@ -295,10 +295,12 @@ func (s *subscription) revokeCalls() (blamed bool) {
 		toBlame := s.timedOut.Load() && 2*(now()-c.began) >= now()-j.received
 		switch {
 		case c.move(revoked, held):
-			j.timedOut = toBlame
+			if toBlame {
+				j.uncounted = errTimedOut
+			}
 			s.source.settler.drop(j)
 		case toBlame && c.move(revoked, running, replying):
-			s.source.queue.remember(&j.message, record{history: j.history, timedOut: true})
+			s.source.queue.remember(&j.message, record{history: j.history, uncounted: errTimedOut})
 		default:
 			continue
 		}

@@ -51,11 +51,15 @@ func (r *rabbit) Inspect(ctx context.Context, queue string) (amqp.Queue, error) 
 func awaitVacancy(ctx context.Context, session *link.Session, queue string, lost time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, lost.Add(3*session.Heartbeat()+time.Second))
 	defer cancel()
-	for ctx.Err() == nil {
-		if q, err := topology.Inspect(ctx, session, queue); err != nil || q.Consumers == 0 {
+	awaitConsumers(ctx, session, queue, 0)
+}
+
+// awaitConsumers waits until a queue has at most that many, or cannot be asked.
+func awaitConsumers(ctx context.Context, session *link.Session, queue string, most int) {
+	for pauses := task.Backoff(time.Millisecond, 100*time.Millisecond); most >= 0; task.Sleep(ctx, pauses.NextBackOff()) {
+		if q, err := topology.Inspect(ctx, session, queue); err != nil || q.Consumers <= most {
 			return
 		}
-		task.Sleep(ctx, 100*time.Millisecond)
 	}
 }
 

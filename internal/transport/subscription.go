@@ -24,6 +24,9 @@ const (
 	commitTime       = 400 * time.Millisecond
 )
 
+// departureTime bounds the wait for a queue to notice that its consumer has gone.
+const departureTime = 2 * time.Second
+
 type subscription struct {
 	consumer   Consumer
 	queue      topology.Traits
@@ -117,7 +120,17 @@ func (s *subscription) Close(ctx context.Context) {
 	if s.cancelled && s.channel.Session.BrokerMajor() >= 4 {
 		_ = s.channel.Raw.Nack(0, true, true)
 	}
+	// A quorum queue learns of a closed channel later than the client does, and
+	// meanwhile gives the next consumer what is behind the messages that it returns.
+	if s.cancelled || !s.queue.Quorum || s.queue.SingleActive || s.life.Err() != nil {
+		s.channel.Close(ctx)
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, departureTime)
+	defer cancel()
+	before, _ := topology.Inspect(ctx, s.channel.Session, s.consumer.Queue) // with no answer there is no wait
 	s.channel.Close(ctx)
+	awaitConsumers(ctx, s.channel.Session, s.consumer.Queue, before.Consumers-1)
 }
 
 func (s *subscription) awaitCommit(ctx context.Context) {
