@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,10 +12,14 @@ import (
 
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/testapp"
-	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
+
+// forTheBroker returns the flag that suits an export to the shared broker.
+func forTheBroker(t *testing.T) string {
+	return fmt.Sprint("--rabbitmq-3=", !brokertest.AtLeast(t, brokertest.Admin(t), 4, 0))
+}
 
 func TestAServiceRunsOnWhatIsExported(t *testing.T) {
 	t.Parallel()
@@ -28,14 +33,18 @@ topology:
 		- {name: mine, exclusive: true, bindings: [{exchange: shop, key: "order.*"}]}
 `
 	c, ctx := toolOn(t, testapp.New(t).As("", "", ""), settings), testapp.Context(t)
-	require.NoError(t, brokertest.Admin(t).ImportDefinitions(ctx, c.ok("topology", "export", "--delayed", "shop")))
+	require.NoError(t, brokertest.Admin(t).ImportDefinitions(ctx, c.ok("topology", "export", "--delayed", "shop", forTheBroker(t))))
 	assert.Empty(t, c.check("--delayed", "shop").Problems)
 
-	attempts, mine := make(chan int, 2), make(chan int, 1)
+	attempts, mine, ledger := make(chan int, 2), make(chan int, 1), make(chan int, 3)
 	app := c.Start(settings,
 		listener.Handle("work", func(_ context.Context, m *listener.Message[int]) error {
 			attempts <- m.Attempt
 			return errors.New("out of stock")
+		}),
+		listener.Handle("ledger", func(_ context.Context, m *listener.Message[int]) error {
+			ledger <- m.Body
+			return listener.Reject(errors.New("overdrawn"))
 		}),
 		listener.Handle("mine", func(_ context.Context, m *listener.Message[int]) error {
 			mine <- m.Body
@@ -45,7 +54,9 @@ topology:
 	assert.Equal(t, []int{1, 2, 7}, []int{testapp.Next(t, attempts), testapp.Next(t, attempts), testapp.Next(t, mine)})
 	c.AwaitReady("work.dlq", 1)
 	require.NoError(t, app.Template().Send(ctx, "", "ledger", 8, template.OrderKey("k")))
-	c.AwaitReady(wire.PartitionQueue("ledger", wire.Partition("k", 2), 2), 2)
+	c.AwaitReady("ledger.dlq", 2)
+	c.ok("parked", "replay", "ledger", "--limit", "1")
+	assert.Equal(t, []int{7, 8, 7}, []int{testapp.Next(t, ledger), testapp.Next(t, ledger), testapp.Next(t, ledger)})
 	assert.Equal(t, "out of stock", asJSON[listing](c, "parked", "list", "work").Messages[0].Reason)
 	assert.ErrorIs(t, app.Template().Send(ctx, "amq.topic", "k", 0), template.ErrRefused)
 	assert.Zero(t, c.Log.Count("level=WARN msg=\"not subscribed")+c.Log.Count("ACCESS_REFUSED"))
@@ -75,7 +86,7 @@ func TestApplyDeclaresWhatIsExported(t *testing.T) {
 	flags := []string{"--listen", "work", "--retry-delay", "90s"}
 	c.ok(append([]string{"topology", "apply"}, flags...)...)
 	var names []string
-	for _, q := range asJSON[definitions](c, append([]string{"topology", "export"}, flags...)...).Queues {
+	for _, q := range asJSON[definitions](c, append([]string{"topology", "export", forTheBroker(t)}, flags...)...).Queues {
 		require.Zero(t, c.Ready(q.Name), q.Name)
 		c.Declare(q.Name, integers(q.Arguments)) // which the broker refuses if they differ
 		names = append(names, q.Name)

@@ -56,6 +56,9 @@ func TestAUserWhoCannotRenewDoesNotLookAtAQuorumQueue(t *testing.T) {
 
 func TestAnUnavailableParkingQueueIsAnError(t *testing.T) {
 	c := newTool(t, "")
+	if !brokertest.AtLeast(t, brokertest.Admin(t), 4, 0) {
+		t.Skip("this stops a queue as RabbitMQ 4 does")
+	}
 	c.Declare("work", nil)
 	c.Declare("work.dlq", nil)
 	setState := func(state string) {

@@ -34,5 +34,5 @@ Nothing is connected to, and no configuration is read. mysql is also for MariaDB
 		}),
 	}
 	sql.Flags().StringVar(&prefix, "table-prefix", sqlstore.DefaultPrefix, "start the tables' names with this `prefix`, as outbox.TablePrefix does")
-	return group(&cobra.Command{Use: "outbox", Short: "Work with the transactional outbox"}, sql)
+	return group(&cobra.Command{Use: "outbox", Short: "Work with the transactional outbox", Example: sql.Example}, sql)
 }

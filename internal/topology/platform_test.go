@@ -180,6 +180,9 @@ func TestALengthLimitDropsNoParkedMessage(t *testing.T) {
 
 func TestADefaultQueueTypeOfQuorum(t *testing.T) {
 	b := newBroker(t)
+	if !brokertest.AtLeast(t, brokertest.Admin(t), 4, 0) {
+		t.Skip("this needs RabbitMQ 4")
+	}
 	require.NoError(t, brokertest.Admin(t).SetDefaultQueueType(t.Context(), b.Vhost(), "quorum"))
 	const settings = "topology.queues: [{name: work}, {name: urgent, max-priority: 9}]\n"
 	anonymous := config.AnonymousQueue()
@@ -190,9 +193,7 @@ func TestADefaultQueueTypeOfQuorum(t *testing.T) {
 	b.AwaitReady("work.dlq", 1)
 	b.AwaitReady("urgent.dlq", 1)
 	b.Declare("urgent.dlq", amqp.Table{"x-queue-type": "classic", "x-overflow": "reject-publish"})
-	if connect(t, b).AtLeast(4, 0) {
-		b.Declare("work.dlq", amqp.Table{"x-queue-type": "quorum", "x-overflow": "reject-publish", "x-delivery-limit": -1})
-	}
+	b.Declare("work.dlq", amqp.Table{"x-queue-type": "quorum", "x-overflow": "reject-publish", "x-delivery-limit": -1})
 	assert.ErrorContains(t, startError(t, b, settings+"listener.simple.exclusive: true", rejecting("work")), "ignores the listener's exclusive")
 }
 
