@@ -33,7 +33,8 @@ func (p Plan) run(ctx context.Context, s *link.Session, key string, dangerous bo
 	i := &p.registry.isolation
 	if _, seen := i.fatal.Load(key); !seen && !dangerous {
 		err := declare(ctx, s)
-		if closedOver(err) != nil {
+		// A link declares with its session's context, whose end may overtake the answer.
+		if err != nil && closedOver(errors.Join(err, context.Cause(ctx))) != nil {
 			i.fatal.Store(key, true)
 		}
 		return err
