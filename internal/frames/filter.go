@@ -27,6 +27,7 @@ const (
 
 // The methods that the filter takes note of, by class and number.
 const (
+	channelOpenOk  = 20<<16 | 11
 	channelClose   = 20<<16 | 40
 	channelCloseOk = 20<<16 | 41
 	basicDeliver   = 60<<16 | 60
@@ -62,11 +63,13 @@ type Filter struct {
 	channels map[uint16]*channelState
 }
 
-// channelState is what the filter knows of the message that is arriving on a channel.
+// channelState is what the filter knows of a channel, and of the message that is arriving on it.
 type channelState struct {
 	consumer []byte
 	tag      uint64
 	diverted *body // nil if the client gets the body's frames
+
+	closedByBroker bool
 }
 
 // NewFilter returns a filter that reads from the start of a connection.
@@ -107,8 +110,9 @@ func (f *Filter) nextFrame() error {
 		return f.readHeader(channel, size)
 	case kind == typeBody && f.channel(channel).diverted != nil:
 		return f.divertBody(channel, size)
-	case kind == typeMethod:
-		f.noteMethod(channel, size)
+	case kind == typeMethod && !f.noteMethod(channel, size):
+		_, err := f.from.Discard(size + overhead)
+		return err
 	}
 	f.passing = size + overhead
 	return nil
@@ -121,25 +125,32 @@ func (f *Filter) channel(id uint16) *channelState {
 	return f.channels[id]
 }
 
-// noteMethod follows the deliveries and closings that decide how long the spool keeps a body.
-func (f *Filter) noteMethod(channel uint16, size int) {
-	state := f.channel(channel)
-	state.consumer, state.diverted = state.consumer[:0], nil // a method ends any content
-	if f.Spool == nil {
-		return
-	}
+// noteMethod follows deliveries and closings, and reports whether the client is to get the method.
+func (f *Filter) noteMethod(channel uint16, size int) bool {
 	const longestStart = 4 + 256 + 8                            // a method, a consumer tag and a delivery tag
 	frame, _ := f.from.Peek(headSize + min(size, longestStart)) // the client's read meets the same failure
-	method := cursor{rest: frame[headSize:]}
-	switch method.number(4) {
+	method, state := cursor{rest: frame[headSize:]}, f.channel(channel)
+	state.consumer, state.diverted = state.consumer[:0], nil // a method ends any content
+	switch id := method.number(4); id {
 	case basicDeliver:
 		state.consumer = append(state.consumer, method.short()...)
 		state.tag = method.number(8)
 	case basicGetOk:
 		state.tag = method.number(8)
+	case channelOpenOk:
+		state.closedByBroker = false
 	case channelClose, channelCloseOk:
-		f.Spool.release(func(d delivery) bool { return d.filter == f && d.channel == channel })
+		// If both sides close a channel at once, the client frees its number before the
+		// broker's answer comes. A new channel would take that answer for its own, and
+		// the client's reader would then wait for ever to hand over the real one.
+		if id == channelCloseOk && state.closedByBroker {
+			return false
+		}
+		if state.closedByBroker = id == channelClose; f.Spool != nil {
+			f.Spool.release(func(d delivery) bool { return d.filter == f && d.channel == channel })
+		}
 	}
+	return true
 }
 
 // Sending is told of a frame that the client is about to write, on a connection

@@ -143,6 +143,23 @@ func TestLastingChannelsLeaveHalfForOthers(t *testing.T) {
 	}, time.Minute, time.Millisecond)
 }
 
+func TestAChannelThatBothSidesCloseAtOnceCanBeOpenedAgain(t *testing.T) {
+	t.Parallel()
+	server := scripted.Start(t, scripted.Options{ChannelMax: 1})
+	session, ctx := sessionOf(t, newLink(t, server.Addr())), within(t, time.Minute)
+	server.On(scripted.ChannelClose, func(c *scripted.Call) { c.Channel.Close(amqp.NotFound, "NOT_FOUND") })
+	first, err := session.Open(ctx)
+	require.NoError(t, err)
+	first.Close(ctx)
+
+	closing := server.Next(scripted.ChannelClose)
+	server.On(scripted.ChannelOpen, func(c *scripted.Call) {
+		closing.Agree() // late
+		c.Agree()
+	})
+	assert.NoError(t, session.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(1, 0, false) }))
+}
+
 func TestAnAlarmEndsWithItsConnection(t *testing.T) {
 	t.Parallel()
 	server := scripted.Start(t, scripted.Options{})
