@@ -94,7 +94,7 @@ func (r *run) leftInQueues() map[string]broker.Queue {
 	require.NoError(r.t, err)
 	left := map[string]broker.Queue{}
 	for _, name := range names {
-		if slices.Contains(parkingQueues, name) || strings.HasSuffix(name, ".crashes") {
+		if slices.Contains(parkingQueues, name) || strings.HasSuffix(name, ".crashes") || strings.Contains(name, ".member.") {
 			continue
 		}
 		if q, err := r.node.Queue(r.t.Context(), r.vhost, name); err != nil || q.Ready+q.Unacked > 0 {

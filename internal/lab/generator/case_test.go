@@ -16,6 +16,7 @@ type testCase struct {
 
 	// The queue.
 	quorum, foreign, singleActive bool
+	partitions                    int
 	deliveryLimit                 int // by policy
 	consumerTimeout               bool
 
@@ -66,6 +67,11 @@ var dimensions = []dimension{
 	{"quorum", func(r *rand.Rand, c *testCase) { c.quorum = chance(r, 60) }},
 	{"foreign", func(r *rand.Rand, c *testCase) { c.foreign = chance(r, 40) }},
 	{"single-active", func(r *rand.Rand, c *testCase) { c.singleActive = chance(r, 25) }},
+	{"partitions", func(r *rand.Rand, c *testCase) {
+		if !c.foreign && chance(r, 20) {
+			c.partitions, c.quorum, c.singleActive = oneOf(r, 2, 4), true, true
+		}
+	}},
 	{"delivery-limit", func(r *rand.Rand, c *testCase) {
 		if c.quorum {
 			c.deliveryLimit = oneOf(r, 0, 0, 5, 20, 50)
@@ -89,11 +95,15 @@ var dimensions = []dimension{
 		c.workers = oneOf(r, 1, 1, 2, 8)
 		c.maxWorkers = c.workers * oneOf(r, 1, 1, 1, 3)
 	}},
-	{"order", func(r *rand.Rand, c *testCase) { c.keys = oneOf(r, 0, 0, 0, 0, 1, 3, 16) }},
+	{"order", func(r *rand.Rand, c *testCase) {
+		if c.keys = oneOf(r, 0, 0, 0, 0, 1, 3, 16); c.keys == 0 && c.partitions > 0 {
+			c.keys = 7
+		}
+	}},
 	{"consumer-batch", func(r *rand.Rand, c *testCase) { c.consumerBatch = oneOf(r, 0, 0, 0, 0, 3, 10) }},
 	{"retry", func(r *rand.Rand, c *testCase) {
 		c.retry = oneOf(r, byRequeue, byRequeue, byRequeue, inPlace, inPlace, byDelays, byDelays, never, byCircle)
-		if c.mode == "none" || c.retry == byCircle && (c.foreign || c.keys > 0) || c.retry == byDelays && c.permissions == readOnly {
+		if c.mode == "none" || c.retry == byCircle && (c.foreign || c.keys > 0 || c.partitions > 0) || c.retry == byDelays && c.permissions == readOnly {
 			c.retry = byRequeue
 		}
 	}},

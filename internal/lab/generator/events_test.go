@@ -147,9 +147,9 @@ func loseConfirms(r *run) {
 // suspendQueue holds up the queue's process, so that confirms, acks and deliveries stop on live connections.
 func suspendQueue(r *run) {
 	r.startWave()
-	_, err := r.node.Eval(r.ctx, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"work">>)),
+	_, err := r.node.Eval(r.ctx, fmt.Sprintf(`{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"%s">>, queue, <<"%s">>)),
 		Pid = case amqqueue:get_pid(Q) of {Name, _} -> whereis(Name); Classic -> Classic end,
-		sys:suspend(Pid), timer:sleep(2500), sys:resume(Pid)`, r.vhost))
+		sys:suspend(Pid), timer:sleep(2500), sys:resume(Pid)`, r.vhost, r.queues()[0]))
 	require.NoError(r.t, err)
 }
 

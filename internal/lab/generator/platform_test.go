@@ -46,7 +46,7 @@ func (r *run) applyPolicies() {
 	if r.quorumByDefault {
 		require.NoError(r.t, r.node.SetDefaultQueueType(r.ctx, r.vhost, "quorum"))
 	}
-	for name, policy := range map[string]broker.Policy{"queue": {Pattern: "^work$", Definition: r.policy()}, "side": r.sidePolicy} {
+	for name, policy := range map[string]broker.Policy{"queue": {Pattern: `^work(\.\d+-of-\d+)?$`, Definition: r.policy()}, "side": r.sidePolicy} {
 		if policy.Name = name; len(policy.Definition) > 0 {
 			require.NoError(r.t, r.node.SetPolicy(r.ctx, r.vhost, policy))
 		}

@@ -46,10 +46,14 @@ func (r *run) checkStall(fresh bool) {
 	case r.padding > 0:
 		most = 2*r.atOnce() + 3*maxPrefetchSize/r.padding
 	}
-	q, err := r.node.Queue(r.t.Context(), r.vhost, workQueue)
-	require.NoError(r.t, err)
-	if q.Unacked > most {
-		r.violate(4, "the blocked listener holds %d messages, and should hold at most %d", q.Unacked, most)
+	held := 0
+	for _, name := range r.queues() {
+		q, err := r.node.Queue(r.t.Context(), r.vhost, name)
+		require.NoError(r.t, err)
+		held += q.Unacked
+	}
+	if most += r.partitions; held > most { // each partition may hold one more
+		r.violate(4, "the blocked listener holds %d messages, and should hold at most %d", held, most)
 	}
 }
 

@@ -120,7 +120,7 @@ func (r *run) close() {
 }
 
 func (r *run) startService() {
-	spec := service.Spec{Config: r.serviceYAML, Queues: []string{workQueue}, Batch: r.consumerBatch > 0, Ordered: r.keys > 0}
+	spec := service.Spec{Config: r.serviceYAML, Queues: []string{workQueue}, Batch: r.consumerBatch > 0, Ordered: r.keys > 0 && r.partitions == 0}
 	var err error
 	r.service, err = service.Start(spec, r.handle, &r.log)
 	require.NoError(r.t, err)

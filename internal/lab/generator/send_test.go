@@ -14,6 +14,7 @@ import (
 	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/lab/service"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/template"
 )
 
 // startSender starts the application that sends, which also declares the topology.
@@ -26,10 +27,7 @@ func (r *run) startSender() {
 }
 
 func (c *testCase) key(id int) string {
-	if c.keys == 0 {
-		return ""
-	}
-	return strconv.Itoa(id % c.keys)
+	return strconv.Itoa(id % max(c.keys, 1))
 }
 
 // sendWave sends the next share of the messages without waiting for their
@@ -56,11 +54,15 @@ func (r *run) send(id int) {
 	m := amqp.Publishing{Body: body, DeliveryMode: amqp.Persistent}
 	if spoil := r.behaviours[id].spoil; spoil != nil {
 		spoil(&m)
-		r.bare.Publish(workQueue, m)
+		r.bare.Publish(r.queues()[0], m)
 		r.locked(func() { r.messages[id].confirmed = true })
 		return
 	}
-	pending := r.sender.Template().SendAsync(r.ctx, "", workQueue, m.Body)
+	exchange, options := "", []template.Option(nil)
+	if r.partitions > 0 {
+		exchange, options = "amq.topic", append(options, template.OrderKey(r.key(id)))
+	}
+	pending := r.sender.Template().SendAsync(r.ctx, exchange, workQueue, m.Body, options...)
 	r.sends.Go(func() {
 		err := pending.Wait(r.ctx)
 		r.locked(func() { r.messages[id].confirmed = err == nil })

@@ -38,6 +38,9 @@ func (c *testCase) topology() string {
 	if c.foreign {
 		return ""
 	}
+	if c.partitions > 0 {
+		return fmt.Sprintf("topology.queues: [{name: work, partitions: %d, bindings: [{exchange: amq.topic, key: work}]}]\n", c.partitions)
+	}
 	queue := lines{"name: " + workQueue}
 	queue.add(c.quorum, "type: quorum")
 	queue.add(c.singleActive, "single-active-consumer: true")
@@ -45,6 +48,17 @@ func (c *testCase) topology() string {
 	queues := lines{"{" + strings.Join(queue, ", ") + "}"}
 	queues.add(c.retry == byCircle, `{name: wait, message-ttl: 50ms, arguments: {x-dead-letter-exchange: "", x-dead-letter-routing-key: work}}`)
 	return "topology.queues: [" + strings.Join(queues, ", ") + "]\n"
+}
+
+// queues returns the broker's names for the queue, which are several if it has partitions.
+func (c *testCase) queues() (names []string) {
+	for i := range c.partitions {
+		names = append(names, fmt.Sprintf("%s.%d-of-%d", workQueue, i, c.partitions))
+	}
+	if names == nil {
+		return []string{workQueue}
+	}
+	return names
 }
 
 // foreignArguments are those with which someone else declares the queue.
@@ -91,9 +105,7 @@ func (c *testCase) listenerSettings() string {
 	l.add(c.retry == never || c.retry == byCircle, "default-requeue-rejected: false")
 	l.add(c.permissions == readOnly, "recoverer: reject")
 	l.add(c.breaker, "breaker: {enabled: true, window: 4, probe-interval: 20ms}")
-	l.add(true, "stall-timeout: 500ms")
-	l.add(!c.consumerTimeout, "shutdown-timeout: 40s") // a busy machine must not cut a stop short
-	l.add(c.consumerTimeout, "shutdown-timeout: 2s")   // a call may hang, and a cancelled consumer has no timeout
+	l.add(true, "stall-timeout: 500ms, shutdown-timeout: 90s") // a stop that waits this long has hung
 	all := lines{c.topology() + "listener.simple: {" + strings.Join(l, ", ") + "}"}
 	all.add(c.permissions != everything, "dynamic: false")
 	all.add(true, "max-inbound-message-body-size: %dB", inboundLimit)
@@ -120,7 +132,7 @@ func (c *testCase) String() string {
 	l.add(c.sidePolicy.Pattern != "", "policy on %s: %v", c.sidePolicy.Pattern, c.sidePolicy.Definition)
 	l.add(c.quorumByDefault, "the vhost's default queue type is quorum")
 	l.add(c.permissions != everything, "permissions: %s", c.permissions)
-	l.add(c.keys > 0, "OrderBy: a message's number modulo %d", c.keys)
+	l.add(c.keys > 0, "order key: a message's number modulo %d", c.keys)
 	l.add(true, "%d messages with %d bytes of padding, and %s for a call", c.total, c.padding, c.work)
 	for _, id := range slices.Sorted(maps.Keys(c.behaviours)) {
 		l.add(true, "message %d: %s", id, c.behaviours[id].name)
