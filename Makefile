@@ -22,8 +22,8 @@ test: ## Run the tests on a real RabbitMQ and real databases (PKG=./listener/...
 demo: ## Show round robin, fair dispatch, throttling and the outbox
 	@$(WITH_BROKER) go run -C examples ./demo
 
-faults: ## Run the long fault suite
-	$(LAB_TEST) -tags faults -timeout 60m ./...
+faults: ## Run the long fault suite and 500 generated cases
+	$(LAB_TEST) -tags faults -p 1 -timeout 60m ./...
 	$(WITH_BROKER) $(GO_TEST) -tags faults ./internal/broker ./cmd/springhare
 
 soak: ## Run under random faults for 15 minutes

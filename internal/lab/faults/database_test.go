@@ -16,7 +16,6 @@ import (
 
 // The outage lasts a minute. SPRINGHARE_OUTAGE=10m gives its full length.
 func TestOutageOfTheHandlersDatabase(t *testing.T) {
-	t.Parallel()
 	outage, err := time.ParseDuration(cmp.Or(os.Getenv("SPRINGHARE_OUTAGE"), "1m"))
 	require.NoError(t, err)
 	onEveryQueue(t, func(s *scenario, work string) {

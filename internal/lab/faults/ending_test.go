@@ -18,7 +18,7 @@ import (
 )
 
 func TestGoodMessagesPassFailingOnes(t *testing.T) {
-	t.Parallel()
+	parallelUnlessTimed(t)
 	for name, c := range map[string]struct {
 		settings string
 		failing  int
@@ -28,7 +28,7 @@ func TestGoodMessagesPassFailingOnes(t *testing.T) {
 		"one at prefetch 1": {"listener.simple.prefetch: 1", 1, 3 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			parallelUnlessTimed(t)
 			onEveryQueue(t, func(s *scenario, work string) {
 				s.fill(c.failing + 100)
 				s.Start(work+c.settings, s.worker(failing(c.failing)))

@@ -26,6 +26,13 @@ func sized[T any](quick, full T) T {
 	return quick
 }
 
+// parallelUnlessTimed is t.Parallel for a test that uses within, and so needs the machine to itself in the full run.
+func parallelUnlessTimed(t *testing.T) {
+	if !fullRun {
+		t.Parallel()
+	}
+}
+
 // within holds fn to a time limit in the full run. The quick one may share a busy machine, and has only testapp.Patience.
 func (s *scenario) within(limit time.Duration, fn func()) {
 	s.t.Helper()

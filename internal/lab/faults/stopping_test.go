@@ -70,7 +70,7 @@ func TestStopWaitsForAPauseThatIsDraining(t *testing.T) {
 }
 
 func TestSecondStopKeepsItsOwnDeadline(t *testing.T) {
-	t.Parallel()
+	parallelUnlessTimed(t)
 	s := newScenario(t)
 	app, gate := s.startHeld(classic + patientStop)
 	first := inBackground(func() error { return app.Stop(t.Context()) })
