@@ -15,6 +15,7 @@ const (
 	maxCrashes = 3
 	// Most unexplained redeliveries are another replica's requeues, so few are looked into.
 	examineEvery = 5 * time.Second
+	mostExamined = 32
 	noteTimeout  = 2 * time.Second
 	// longestAlone bounds how long one call keeps all others from starting.
 	longestAlone = 30 * time.Second
@@ -23,18 +24,19 @@ const (
 // crashFinder finds the message that ends the process, on any type of queue and without
 // moving a message.
 //
-// After a crash the broker redelivers the window, oldest first. The first of such
-// a series gets a note in the broker for the length of its call. If a note is
-// found from before, the culprit is among those that were running together: they
-// are then noted and called one at a time, so that only the culprit collects notes.
+// After a crash the broker redelivers the window, oldest first, and the culprit is
+// among as many as the workers take at once. Each of those gets a note in the
+// broker until its call returns. If a note is found from before, they are noted and
+// called one at a time, so that only the culprit collects more.
 type crashFinder struct {
 	queue    *queue
 	capacity int
 	allow    *rate.Limiter
 	// inSeries is true if the next redelivery is not the first, or is this process's own doing.
 	inSeries atomic.Bool
-	// suspects counts the redeliveries that are still to be called alone. Admission owns it.
-	suspects atomic.Int32
+	// These count the redeliveries that are still to be examined, and to be called alone.
+	unexamined, suspects atomic.Int32
+	failedAt             time.Time // of the latest examination that failed
 }
 
 func newCrashFinder(q *queue, capacity int) *crashFinder {
@@ -45,16 +47,29 @@ func newCrashFinder(q *queue, capacity int) *crashFinder {
 func (f *crashFinder) arrived(j *job) bool {
 	if !j.raw.Redelivered && f.inSeries.Load() {
 		f.inSeries.Store(false)
+		f.unexamined.Store(0)
 	}
-	return j.unexplained && !f.inSeries.Swap(true) && !f.queue.traits.Temporary && f.allow.Allow()
+	if !j.unexplained {
+		return false
+	}
+	if !f.inSeries.Swap(true) && !f.queue.traits.Temporary && f.allow.Allow() {
+		f.unexamined.Store(int32(min(f.capacity, mostExamined)))
+	}
+	return f.unexamined.Load() > 0 && f.unexamined.Add(-1) >= 0
 }
 
-// examine looks for the notes of the first of a series, and leaves one if there are none.
+// examine looks for the notes of a redelivery, and leaves one if there are none.
 func (f *crashFinder) examine(ctx context.Context, j *job) {
+	if f.suspects.Load() > 0 || time.Since(f.failedAt) < examineEvery {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	notes, err := f.queue.transport.AddCrashNote(ctx, f.queue.name, f.id(j), 1)
-	if j.noted.Store(err == nil); notes > 0 { // without notes, a quorum queue's own count remains
+	if j.noted.Store(err == nil); err != nil { // a quorum queue's own count remains
+		f.failedAt = time.Now()
+	}
+	if notes > 0 {
 		f.suspects.Store(int32(f.capacity))
 	}
 }

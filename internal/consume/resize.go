@@ -3,6 +3,8 @@ package consume
 import (
 	"context"
 	"time"
+
+	"github.com/springhare/springhare/internal/task"
 )
 
 const (
@@ -71,15 +73,13 @@ func (s *source) mayVanish() bool {
 // replace subscribes anew at once, and lets the old subscription finish beside the new.
 func (s *source) replace(window int, handBack bool) time.Duration {
 	old := s.current
-	if !handBack || s.mayVanish() {
-		if s.subscribe(s.accepting, window, s.priority()) != nil && !handBack {
-			return time.Second
-		}
+	if (!handBack || s.mayVanish()) && !s.subscribeBeside(old, window, s.priority()) && !handBack {
+		return time.Second
 	}
 	old.cancel(s.settling)
 	old.handBack()
 	if s.current == old {
-		s.current = nil
+		s.resubscribe(window, s.priority())
 	}
 	s.retiring.Add(1)
 	s.subscriptions.Go(func() {
@@ -124,16 +124,31 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 }
 
 // succeed replaces a drained subscription. The successor comes first where it
-// cannot overtake, so that the queue is never without this listener. If it fails,
-// keep tries again and tells why.
+// cannot overtake, so that the queue is never without this listener.
 func (s *source) succeed(window, priority int) {
 	old, state := s.current, s.current.acker.state()
-	s.current = nil
 	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
 	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
-		_ = s.subscribe(s.accepting, window, priority)
+		s.subscribeBeside(old, window, priority)
 	}
-	if s.leave(old); s.current == nil {
-		_ = s.subscribe(s.accepting, window, priority)
+	if s.leave(old); s.current == old {
+		s.resubscribe(window, priority)
+	}
+}
+
+// subscribeBeside reports whether it could subscribe while old lasted.
+func (s *source) subscribeBeside(old *subscription, window, priority int) bool {
+	ctx, cancel := task.Either(s.accepting, old.life)
+	defer cancel()
+	return s.subscribe(ctx, window, priority) == nil
+}
+
+// resubscribe follows a subscription that has been given up. If it fails, keep goes on trying.
+func (s *source) resubscribe(window, priority int) {
+	ctx, cancel := context.WithTimeout(s.accepting, drainLimit)
+	defer cancel()
+	s.current = nil
+	if err := s.subscribe(ctx, window, priority); err != nil && s.accepting.Err() == nil {
+		s.note(err)
 	}
 }

@@ -153,12 +153,12 @@ func (z *sizer) advise(busy, blocked int) advice {
 	defer z.mu.Unlock()
 	queues, room := float64(busy), float64(4*blocked)
 	// Half of the bytes are left for sizes to vary, unless that would leave workers idle.
-	fit := float64(z.settings.MaxPrefetchSize) / max(z.size, 1)
-	fit = max(fit/2, min(fit*0.9, float64(z.capacity())))
+	most := float64(z.settings.MaxPrefetchSize) / max(z.size, 1)
+	fit := max(most/2, min(most*0.9, float64(z.capacity())))
 	window := max(math.Round(min(z.wanted/queues+room, fit/queues, max(largestWindow, z.wanted), maxWindow)), 1)
 	return advice{
 		window:        int(window),
-		shrinkAbove:   max(z.finishedIn(tolerated)/queues+room, 2*window),
+		shrinkAbove:   min(max(z.finishedIn(tolerated)/queues+room, 2*window), max(most/queues, window)),
 		handBackAbove: max(z.finishedIn(excessive)/queues+room, 2*window),
 	}
 }

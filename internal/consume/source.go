@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,8 @@ type source struct {
 	review chan struct{}
 
 	current *subscription
+	// orphans are lost subscriptions whose calls still run.
+	orphans []*subscription
 	// ceiling bounds the window after one has outlasted the consumer timeout.
 	ceiling int
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
@@ -233,6 +236,12 @@ func (s *source) lost() {
 	s.current = nil
 	waiting := sub.acker.state().unsettled - s.backlog.blocked(sub)
 	blamed := sub.close()
+	s.orphans = slices.DeleteFunc(append(s.orphans, sub), func(orphan *subscription) bool {
+		if sub.timedOut.Load() { // they may be what keeps the workers
+			orphan.interrupt(errTimedOut)
+		}
+		return orphan.handling.Err() != nil
+	})
 	// A message that is being parked would otherwise come again before its attempts are remembered.
 	ctx, cancel := context.WithTimeout(s.accepting, setAsideWait)
 	defer cancel()

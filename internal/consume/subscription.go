@@ -22,6 +22,9 @@ const (
 	// A window that is not full is taken to have all that the broker has for it
 	// after quietTime with no delivery, or after fillTime.
 	quietTime, fillTime = 100 * time.Millisecond, 300 * time.Millisecond
+	// The first window is chosen blind, so it may pass max-prefetch-size by this
+	// factor. Handing it back at each start would use up the delivery limit.
+	firstWindowSlack = 4
 )
 
 var errCancelled = errors.New("the broker cancelled the consumer")
@@ -144,6 +147,9 @@ func (s *subscription) receive(j *job) {
 		sizer.progress.Store(int64(j.received))
 	}
 	budget := from.settings.MaxPrefetchSize
+	if state.unsettled <= from.capacity() {
+		budget *= firstWindowSlack
+	}
 	overflows := sizer.heldBytes.Add(j.entry.size) > budget && state.unsettled > 1 && state.bytes > budget/int64(len(from.sources))
 	if overflows && s.resizable() && !s.overflowed.Load() {
 		sizer.sawSize(len(j.raw.Body))
