@@ -56,6 +56,7 @@ func (s service) connect(ctx context.Context, work func(broker) error) error {
 	if err != nil {
 		return err
 	}
+	s.topology.IsolateLike(shared.Topology)
 	tmpl, disconnect := friend.Of[template.Template]().New(shared, nil)
 	b := broker{Shared: shared, template: tmpl}
 	defer func() {

@@ -177,3 +177,20 @@ func TestUndeliverableDelayedSends(t *testing.T) {
 	assert.Empty(t, got.Headers)
 	assert.Equal(t, []int{0}, c.drain(wire.ParkingQueue(name)))
 }
+
+func TestApplyGoesOnAfterAQueueThat43HangsUpOver(t *testing.T) {
+	t.Parallel()
+	server := scripted.Start(t, scripted.Options{Version: "4.3.5"})
+	server.On(scripted.QueueDeclare, func(c *scripted.Call) {
+		if c.Passive || c.Durable {
+			c.Agree()
+		} else {
+			c.Conn.Close(amqp.InternalError, "INTERNAL_ERROR")
+		}
+	})
+	c := toolOn(t, testapp.At(t, server.URL()), "topology.queues: [{name: cache, durable: false}, {name: work, bindings: [{exchange: shop}]}]")
+	r := c.run("topology", "apply")
+	assert.Equal(t, exitRefused, r.code)
+	assert.Contains(t, r.stderr, `declare queue "cache"`)
+	assert.Equal(t, "work", server.Next(scripted.QueueBind).Queue)
+}

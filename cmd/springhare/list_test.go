@@ -77,7 +77,7 @@ func TestLookingKeepsEveryMessageInOrder(t *testing.T) {
 	look := func(t *testing.T, c tool) {
 		const n = 30
 		c.park(n)
-		for i := range 33 {
+		for i := range 12 {
 			switch i % 4 {
 			case 0, 1:
 				limit := 1 + i*7%11

@@ -41,6 +41,14 @@ func Pending(err error) bool {
 	return isAbsent(err) || errors.Is(err, ErrUnavailable)
 }
 
+// Advise adds the way out to the error of a plan that the user was not permitted to declare.
+func Advise(err error) error {
+	if several, _ := errors.AsType[failures](err); !slices.ContainsFunc(several, forbidden) {
+		return err
+	}
+	return fmt.Errorf("%w\nthe broker's operator can import the result of `springhare topology export`; then set dynamic: false", err)
+}
+
 // failures are independent errors.
 type failures []error
 

@@ -25,6 +25,9 @@ type isolation struct {
 // IsolateOn says where to make dangerous declarations. It must be called before any is made.
 func (r *Registry) IsolateOn(spare SpareConnection) { r.isolation.spare = spare }
 
+// IsolateLike has dangerous declarations made where other makes its own.
+func (r *Registry) IsolateLike(other *Registry) { r.IsolateOn(other.isolation.spare) }
+
 // run makes one declaration: on s, unless it is known or has been seen to close connections.
 func (p Plan) run(ctx context.Context, s *link.Session, key string, dangerous bool, declare func(context.Context, *link.Session) error) error {
 	if p.registry == nil || p.registry.isolation.spare == nil {

@@ -249,9 +249,10 @@ topology:
 		- {name: forbidden, bindings: [{exchange: amq.topic}]}
 		- {name: fine, bindings: [{exchange: odd}]}`)
 	lines := strings.Split(err.Error(), "\n")
-	require.Len(t, lines, 3)
+	require.Len(t, lines, 4)
 	assert.Contains(t, lines[0], `declare exchange "odd"`)
 	assert.Regexp(t, `declare queue "changed".*'9' but current is '5'`, lines[1])
 	assert.Regexp(t, `declare queue "forbidden".*ACCESS_REFUSED`, lines[2])
+	assert.Contains(t, lines[3], "springhare topology export")
 	assert.Zero(t, b.Ready("fine"))
 }

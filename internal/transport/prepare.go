@@ -17,7 +17,7 @@ func start(ctx context.Context, l *link.Link) error {
 	if !l.Config.FailFast && topology.Pending(err) {
 		return nil
 	}
-	return err
+	return topology.Advise(err)
 }
 
 func (r *rabbit) Prepare(ctx context.Context, l topology.Listening) error {
