@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/springhare/springhare/config"
-	"github.com/springhare/springhare/listener"
 )
 
 // OutboxHealth is a snapshot of an outbox. Every replica counts the same tables:
@@ -51,8 +50,7 @@ func (a *App) startRelays(ctx context.Context) error {
 	return nil
 }
 
-// outlastsOutage reports whether the application has an outbox, and nothing is wrong but that the broker is away.
+// outlastsOutage reports whether the broker is away from an application that has an outbox.
 func (h Health) outlastsOutage() bool {
-	away := slices.ContainsFunc(h.Connections, func(c ConnectionHealth) bool { return c.State != Up })
-	return len(h.Outboxes) > 0 && !slices.ContainsFunc(h.Listeners, func(l listener.Status) bool { return l.Problem != "" && !away })
+	return len(h.Outboxes) > 0 && slices.ContainsFunc(h.Connections, func(c ConnectionHealth) bool { return c.State != Up })
 }
