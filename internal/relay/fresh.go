@@ -10,6 +10,9 @@ import (
 const (
 	// shortestPoll is the first wait for the commit of a row that has been inserted.
 	shortestPoll = 500 * time.Microsecond
+	// The rest after a read grows with its rows, so it reaches longestRest only past a row for each restPerRow.
+	restPerRow  = 500 * time.Microsecond
+	longestRest = 20 * time.Millisecond
 	// gapInterval is how often the database is asked which gaps can still fill.
 	gapInterval = 250 * time.Millisecond
 	// lagLimit is how long reads must have been leaving rows behind to count as lagging.
@@ -66,7 +69,6 @@ func (f *freshReader) lagging() bool {
 
 // read returns the next rows: those that are free to be sent, and those whose key has held rows.
 func (f *freshReader) read(ctx context.Context, anyHeld bool) (free, blocked []*sqlstore.Row, err error) {
-	start := time.Now()
 	found, err := f.store.Read(ctx, f.holder, f.unread)
 	if err != nil {
 		return nil, nil, err
@@ -93,7 +95,7 @@ func (f *freshReader) read(ctx context.Context, anyHeld bool) (free, blocked []*
 
 	complete := len(found) < sqlstore.Page && len(rows) == len(found)
 	f.markRead(rows, complete)
-	f.schedule(complete, len(rows), time.Since(start))
+	f.schedule(complete, len(rows))
 	return free, blocked, nil
 }
 
@@ -109,7 +111,7 @@ func (f *freshReader) markRead(rows []*sqlstore.Row, complete bool) {
 }
 
 // schedule sets the next read. The older an Inserted hint is, the slower the polls for its commit.
-func (f *freshReader) schedule(complete bool, rows int, took time.Duration) {
+func (f *freshReader) schedule(complete bool, rows int) {
 	now := time.Now()
 	if !complete {
 		if f.next, f.rested = now, now; f.behindSince.IsZero() {
@@ -120,9 +122,7 @@ func (f *freshReader) schedule(complete bool, rows int, took time.Duration) {
 	f.behindSince = time.Time{}
 	f.next = now.Add(min(max(now.Sub(f.inserted)/4, shortestPoll), f.poll))
 	// Under steady writes, a short rest gives fewer and fuller reads, and leaves the database to the writers.
-	if f.rested = now; rows > 1 {
-		f.rested = now.Add(min(4*took, 4*time.Millisecond))
-	}
+	f.rested = now.Add(min(time.Duration(max(rows-1, 0))*restPerRow, longestRest))
 }
 
 // closeGaps finds out which gaps can no longer fill, for the next read to drop.

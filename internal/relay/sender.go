@@ -16,7 +16,7 @@ import (
 
 const (
 	// deleteDelay is how long confirmed rows are collected for one statement.
-	deleteDelay = 20 * time.Millisecond
+	deleteDelay = 50 * time.Millisecond
 	// longestRetry bounds the pause after a failure of the database.
 	longestRetry = time.Second
 	// A refused row waits firstPause, and twice as long each time up to longestPause.

@@ -38,7 +38,7 @@ type syntax struct {
 var syntaxes = map[Dialect]syntax{
 	Postgres: {
 		words: []string{
-			"{now}", "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS bigint)",
+			"{now}", "CAST(date_part('epoch', statement_timestamp()) * 1000 AS bigint)",
 			"{serial}", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "{name}", "bytea", "{blob}", "bytea",
 			"{size}", "octet_length", "{by id}", "", "{delete o}", "DELETE",
 			"{insert new}", "INSERT", "{or skip}", " ON CONFLICT DO NOTHING", "{skip locked}", " FOR UPDATE SKIP LOCKED",
