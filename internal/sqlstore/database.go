@@ -30,8 +30,8 @@ type Transaction interface {
 // Pool is a database's pool of connections.
 type Pool interface {
 	Querier
-	// BeginReadCommitted begins a transaction of the store's own.
-	BeginReadCommitted(ctx context.Context) (Transaction, error)
+	// BeginOwn begins a transaction of the store's own, at READ COMMITTED or else at the default level.
+	BeginOwn(ctx context.Context, readCommitted bool) (Transaction, error)
 	// Connections returns how many are in use, and the most that may be, or 0 for any number.
 	Connections() (busy, limit int)
 }
@@ -61,8 +61,12 @@ func (d standardDB) Begin(ctx context.Context) (*sql.Tx, Transaction, error) {
 	return tx, standardTx{standardQuerier{tx}, tx}, err
 }
 
-func (d standardDB) BeginReadCommitted(ctx context.Context) (Transaction, error) {
-	tx, err := d.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+func (d standardDB) BeginOwn(ctx context.Context, readCommitted bool) (Transaction, error) {
+	var options sql.TxOptions
+	if readCommitted {
+		options.Isolation = sql.LevelReadCommitted
+	}
+	tx, err := d.db.BeginTx(ctx, &options)
 	return standardTx{standardQuerier{tx}, tx}, err
 }
 

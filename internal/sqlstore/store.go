@@ -126,7 +126,7 @@ func (s *Store) explain(err error) error {
 func (s *Store) inTx(ctx context.Context, fn func(Querier) error) error {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	tx, err := s.pool.BeginReadCommitted(ctx)
+	tx, err := s.pool.BeginOwn(ctx, !s.oneWriter) // some drivers of SQLite refuse any other level
 	if err != nil {
 		return s.explain(err)
 	}

@@ -33,7 +33,8 @@ func (d database) Begin(ctx context.Context) (pgx.Tx, sqlstore.Transaction, erro
 	return tx, transaction{querier{tx}, tx}, err
 }
 
-func (d database) BeginReadCommitted(ctx context.Context) (sqlstore.Transaction, error) {
+// BeginOwn is always at READ COMMITTED, which is what the store asks of PostgreSQL.
+func (d database) BeginOwn(ctx context.Context, _ bool) (sqlstore.Transaction, error) {
 	tx, err := d.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
 	return transaction{querier{tx}, tx}, err
 }

@@ -6,12 +6,14 @@ import (
 	"bytes"
 	"context"
 	"strconv"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/broker/proxy"
+	"github.com/springhare/springhare/internal/lab/dbtest"
 	"github.com/springhare/springhare/template"
 )
 
@@ -20,6 +22,11 @@ func init() {
 	cases["a busy key holds up no other"] = busyKey
 	cases["many refused rows hold up no other"] = manyRefused
 	cases["more bytes than the relay holds"] = manyBytes
+}
+
+func TestNativePgxThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	conform(t, dbtest.PgBouncer(t, dbtest.Postgres(t, "fsync=off"), "exec").New, native)
 }
 
 const backlog = 6000
