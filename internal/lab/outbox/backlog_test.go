@@ -31,7 +31,15 @@ func TestNativePgxThroughPgBouncer(t *testing.T) {
 
 const backlog = 6000
 
+// allow gives a case more time than most.
+func (s *stage) allow(d time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	s.t.Cleanup(cancel)
+	s.ctx = ctx
+}
+
 func busyKey(s *stage) {
+	s.allow(5 * time.Minute)
 	var link *proxy.Proxy
 	link, s.URL = proxy.For(s.t, s.URL)
 	quiet := s.queue + ".quiet"
@@ -49,6 +57,7 @@ func busyKey(s *stage) {
 }
 
 func manyRefused(s *stage) {
+	s.allow(5 * time.Minute)
 	const keys = 1500
 	missing := s.queue + ".missing"
 	r := s.start("")

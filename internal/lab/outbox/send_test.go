@@ -172,7 +172,7 @@ func brokerOutage(s *stage) {
 	require.NoError(s.t, link.Accept())
 	s.awaitCount("effects", 2)
 	link.Refuse()
-	testapp.Until(s.t, func() bool { return r.app.Health().Listeners[0].Problem != "" }, "the listener to lose its connection")
+	testapp.Until(s.t, func() bool { return r.app.Health().Connections[0].State != framework.Up }, "the connection to be lost")
 	r.commit(s.queue, "k", 2)
 	assert.True(s.t, r.app.Health().Ready)
 
