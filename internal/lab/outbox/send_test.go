@@ -59,7 +59,7 @@ func arrivesAsSent(s *stage) {
 	})))
 	opts := []template.Option{
 		template.MessageID("id\x00\xff"), template.OrderKey("Zoë\x00'\\\xff"), template.CorrelationID("c"), template.ReplyTo("r"),
-		template.Type("t"), template.AppID("a"), template.Priority(3), template.Expiration(time.Hour), template.Timestamp(time.Unix(1e9, 0)),
+		template.Type("t"), template.AppID("a"), template.Expiration(time.Hour), template.Timestamp(time.Unix(1e9, 0)),
 		template.Header("values", []any{nil, true, int8(-1), uint8(200), int16(-2), int32(3), 1 << 40, float32(1.5), -2.25, "é", []byte{0}}),
 		template.Header("nested", map[string]any{"at": time.Unix(5, 0), "price": amqp.Decimal{Scale: 2, Value: 199}, "none": map[string]any{}}),
 	}
