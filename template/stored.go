@@ -2,9 +2,7 @@ package template
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -20,15 +18,11 @@ func (internals) Store(ctx context.Context, t *Template, exchange, key string, b
 		out.MessageID = wire.NewID()
 	}
 	return failed("store a message", out, t.wrap(func(ctx context.Context, out *Outgoing) error {
-		message, err := codec.Publishing(&out.Message)
-		if err == nil {
-			wire.Compress(&message, string(t.settings.Compression))
-			err = t.checkLimits(&publish.Send{Message: message})
+		var s publish.Send
+		if err := t.fill(&s, out); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
-		return store(ctx, &wire.Envelope{Exchange: out.Exchange, Key: out.RoutingKey, Mandatory: out.Mandatory, Delay: out.Delay, Publishing: message})
+		return store(ctx, &wire.Envelope{Exchange: out.Exchange, Key: out.RoutingKey, Mandatory: out.Mandatory, Delay: out.Delay, Publishing: s.Message})
 	})(ctx, out))
 }
 

@@ -116,7 +116,14 @@ func (t *Template) publish(ctx context.Context, out *Outgoing, onDone func(error
 	if out.request {
 		s.Timeout = max(t.settings.ReplyTimeout, 0)
 	}
-	var err error
+	if err := t.fill(s, out); err != nil {
+		return nil, err
+	}
+	return s, t.transport.Publish(ctx, s)
+}
+
+// fill gives a send its message as that travels, and checks the limits.
+func (t *Template) fill(s *publish.Send, out *Outgoing) (err error) {
 	if s.Message, err = codec.Publishing(&out.Message); err == nil {
 		if s.Batchable = out.batchable(); !s.Batchable { // a batch is compressed as a whole
 			wire.Compress(&s.Message, string(t.settings.Compression))
@@ -124,9 +131,9 @@ func (t *Template) publish(ctx context.Context, out *Outgoing, onDone func(error
 		err = t.checkLimits(s)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	return s, t.transport.Publish(ctx, s)
+	return nil
 }
 
 func (t *Template) checkLimits(s *publish.Send) error {
