@@ -15,7 +15,7 @@ func StartPostgres(ctx context.Context, settings ...string) (*Server, error) {
 		s.ready = "ready to accept connections"
 		err := s.write("password", s.Password)
 		if err == nil {
-			err = s.run(ctx, "initdb", "--pgdata=data", "--username="+User, "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-sync")
+			err = s.run(ctx, "initdb", "--pgdata=data", "--username="+User, "--pwfile=password", "--auth=password", "--encoding=UTF8", "--no-sync")
 		}
 		command := []string{s.in.path("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", strconv.Itoa(s.port.Number), "-k", ""}
 		// Shared memory that is a file goes with the folder, and Debian's just-in-time compiler is not unpacked.
@@ -44,7 +44,7 @@ func StartPgBouncer(ctx context.Context, postgres *Server) (*Server, error) {
 listen_addr = 127.0.0.1
 listen_port = %d
 unix_socket_dir =
-auth_type = scram-sha-256
+auth_type = plain
 auth_file = users
 pool_mode = transaction
 server_round_robin = 1
