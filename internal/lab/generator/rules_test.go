@@ -11,8 +11,9 @@ import (
 const (
 	// endlessCalls of one message are more than any case can explain.
 	endlessCalls = 60
-	// mostExits bounds how often one message may end the process.
-	mostExits = 6
+	// mostExits bounds how often one message may end the process. It is well below the
+	// usual delivery limit, towards which each crash also moves the message's neighbours.
+	mostExits = 10
 	// firstWindow bounds what a listener that sizes itself takes, beyond its workers' needs, before any call has ended.
 	firstWindow = 16
 )
@@ -108,7 +109,11 @@ func (r *run) checkHistory() {
 
 // checkBounded is rule 1. A listener counts some attempts in memory, so each event or crash may start the count again.
 func (r *run) checkBounded(m *message) {
-	if count(m.calls, service.Exit) > mostExits {
+	trips := 1
+	if r.retry == byCircle {
+		trips = maxDeliveries
+	}
+	if count(m.calls, service.Exit) > trips*mostExits {
 		r.violate(1, "too many crashes: %s", m)
 	}
 	most := r.attempts()

@@ -232,12 +232,13 @@ func (r *run) awaitHealth(what string, wanted func(health) bool) (last health, o
 // awaitEnds waits until every message has ended and the queues are empty, or until nothing more ends.
 func (r *run) awaitEnds() {
 	open := r.total + 1
-	for open > 0 && r.await(testapp.Patience, func() bool {
-		r.collectParked()
-		before := open
-		open = r.openMessages()
-		return open < before
-	}) {
+	for progress := true; progress && open > 0; {
+		progress = r.await(testapp.Patience, func() bool {
+			r.collectParked()
+			before := open
+			open = r.openMessages()
+			return open < before
+		})
 	}
 	var left map[string]broker.Queue
 	patience := testapp.Patience

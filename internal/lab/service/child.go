@@ -122,8 +122,9 @@ func (r *relay) call(ctx context.Context, batch ...*delivery) (results []Result)
 	for _, m := range batch {
 		call.Messages = append(call.Messages, Message{ID: m.Body.ID, Key: m.Body.Key, Queue: m.Queue, Attempt: m.Attempt, Redelivered: m.Redelivered})
 	}
-	defer context.AfterFunc(ctx, func() { _ = r.test.Call("Test.Cancel", call.Number, new(struct{})) })()
-	if err := r.test.Call("Test.Handle", call, &results); err != nil {
+	unwatch := context.AfterFunc(ctx, func() { _ = r.test.Call("Test.Cancel", call.Number, new(struct{})) })
+	err := r.test.Call("Test.Handle", call, &results)
+	if unwatch(); err != nil {
 		log.Fatal(err)
 	}
 	if slices.Contains(results, Exit) {
