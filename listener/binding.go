@@ -21,6 +21,8 @@ type internals struct{}
 
 type access = friend.Access[internals]
 
+var _ = Listener{}.access // Only package friend uses it, which the linter cannot see.
+
 // Spec binds a listener to an application, and describes it to the engine.
 func (internals) Spec(l Listener, shared deps.Shared, t *template.Template, middleware []Middleware) (consume.Spec, error) {
 	if l.handle == nil {

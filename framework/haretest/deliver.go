@@ -147,8 +147,8 @@ func (k *Kit) deliverAndReport(messages []*tracked, done func(*tracked) bool) []
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	results := make([]Result, len(messages))
-	for i, f := range messages {
-		results[i] = f.result()
+	for i, m := range messages {
+		results[i] = m.result()
 	}
 	return results
 }
@@ -181,9 +181,9 @@ func (k *Kit) deliverRound(ctx context.Context, messages []*tracked) bool {
 		if to = k.consumer(messages[0].queue); to == nil {
 			return
 		}
-		for _, f := range messages {
-			if f.deliverable() {
-				round = append(round, f.beginDelivery(to))
+		for _, m := range messages {
+			if m.deliverable() {
+				round = append(round, m.beginDelivery(to))
 			}
 		}
 	})

@@ -104,8 +104,8 @@ func (k *Kit) copiesOf(d amqp.Delivery) (copies []*tracked, err error) {
 		own := d
 		own.Headers = maps.Clone(d.Headers)
 		delete(own.Headers, "BCC")
-		f := &tracked{kit: k, queue: name, next: &own, routed: true, arrived: k.routing.now}
-		copies = append(copies, f)
+		m := &tracked{kit: k, queue: name, next: &own, routed: true, arrived: k.routing.now}
+		copies = append(copies, m)
 
 		q, _ := r.queue(name)
 		ms, expires := wire.Int(topology.Arguments(q, false)["x-message-ttl"])
@@ -114,8 +114,8 @@ func (k *Kit) copiesOf(d amqp.Delivery) (copies []*tracked, err error) {
 		}
 		if expires {
 			k.routing.after(time.Duration(ms)*time.Millisecond, func() {
-				if f.next == &own { // It has not been delivered.
-					f.next = nil
+				if m.next == &own { // It has not been delivered.
+					m.next = nil
 					k.deadLetter(name, own, "expired")
 				}
 			})
@@ -157,19 +157,19 @@ func (k *Kit) deadLetter(queue string, d amqp.Delivery, reason string) {
 }
 
 // afterAttempt does what the broker would once a listener has delayed or rejected a message.
-func (k *Kit) afterAttempt(f *tracked, a Attempt) {
+func (k *Kit) afterAttempt(m *tracked, a Attempt) {
 	switch {
 	case a.Outcome == listener.Rejected:
-		k.deadLetter(f.queue, f.present, "rejected")
-	case a.Delay > 0 && f.routed:
-		f.delayed = true
-		k.routing.after(a.Delay, func() { f.delayed = false })
+		k.deadLetter(m.queue, m.present, "rejected")
+	case a.Delay > 0 && m.routed:
+		m.delayed = true
+		k.routing.after(a.Delay, func() { m.delayed = false })
 	}
 }
 
 // takeQueued removes the oldest routed message of a queue, for template.Receive.
 func (k *Kit) takeQueued(queue string) (d *amqp.Delivery) {
-	if i := slices.IndexFunc(k.routing.queued, func(f *tracked) bool { return f.queue == queue && f.deliverable() }); i >= 0 {
+	if i := slices.IndexFunc(k.routing.queued, func(m *tracked) bool { return m.queue == queue && m.deliverable() }); i >= 0 {
 		d, k.routing.queued[i].next = k.routing.queued[i].next, nil
 	}
 	return d
@@ -184,8 +184,8 @@ func (k *Kit) routeRequest(ctx context.Context, send *publish.Send) (reply *amqp
 		k.routing.replies[d.ReplyTo] = nil
 		copies, err = k.copiesOf(d)
 	})
-	for _, f := range copies {
-		k.deliverUntil(ctx, []*tracked{f}, (*tracked).idle)
+	for _, m := range copies {
+		k.deliverUntil(ctx, []*tracked{m}, (*tracked).idle)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()

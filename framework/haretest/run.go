@@ -1,6 +1,7 @@
 package haretest
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -26,7 +27,7 @@ func Routing() Option {
 // the kit's own clock to it, so messages come in the order that they would on a broker.
 //
 // It returns the result of each message that a listener has had since the last
-// run. A message for a queue with no listener stays there for [template.Receive].
+// run, by time of arrival. A message for a queue with no listener stays there for [template.Receive].
 func (k *Kit) Run() []Result {
 	k.t.Helper()
 	return k.run(math.MaxInt64, false)
@@ -52,7 +53,17 @@ func (k *Kit) run(end time.Duration, bounded bool) (results []Result) {
 			k.t.Fatalf("haretest: messages still cause others after %d steps; if they are meant to, use RunFor", maxSteps)
 		}
 		var round []*tracked
-		k.change(func() { round = k.nextRound(); more = len(round) > 0 || r.advance(end) })
+		k.change(func() {
+			r.queued = slices.DeleteFunc(r.queued, func(m *tracked) bool {
+				gone := m.next == nil && m.finished()
+				if gone {
+					results = m.report(results)
+				}
+				return gone
+			})
+			round = k.nextRound()
+			more = len(round) > 0 || r.advance(end)
+		})
 		k.deliverAndReport(round, (*tracked).idle)
 	}
 
@@ -61,20 +72,27 @@ func (k *Kit) run(end time.Duration, bounded bool) (results []Result) {
 	if bounded {
 		r.now = max(r.now, end)
 	}
-	for _, f := range r.queued {
-		if len(f.attempts)+f.calls > f.reported {
-			results, f.reported = append(results, f.result()), len(f.attempts)+f.calls
-		}
+	for _, m := range r.queued {
+		results = m.report(results)
 	}
-	r.queued = slices.DeleteFunc(r.queued, func(f *tracked) bool { return f.next == nil && f.finished() })
+	slices.SortStableFunc(results, func(a, b Result) int { return cmp.Compare(a.Arrived, b.Arrived) })
+	return results
+}
+
+// report adds the message's result, if a listener has had it since it was last reported.
+func (m *tracked) report(results []Result) []Result {
+	if events := len(m.attempts) + m.calls; events > m.reported {
+		m.reported = events
+		return append(results, m.result())
+	}
 	return results
 }
 
 // nextRound returns the oldest message that a listener can take now, and the others of its queue.
 func (k *Kit) nextRound() (round []*tracked) {
-	for _, f := range k.routing.queued {
-		if f.deliverable() && (len(round) == 0 && k.consumer(f.queue) != nil || len(round) > 0 && f.queue == round[0].queue) {
-			round = append(round, f)
+	for _, m := range k.routing.queued {
+		if m.deliverable() && (len(round) == 0 && k.consumer(m.queue) != nil || len(round) > 0 && m.queue == round[0].queue) {
+			round = append(round, m)
 		}
 	}
 	return round

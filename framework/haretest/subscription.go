@@ -110,8 +110,8 @@ func (s *subscription) RoundTrip() time.Duration { return time.Millisecond }
 func (s *subscription) Settle(settlements []transport.Settlement) {
 	s.kit.change(func() {
 		for _, settlement := range settlements {
-			if f := s.kit.delivered[settlement.Tag]; f != nil && settlement.Verdict == transport.HandBack {
-				f.requeue()
+			if m := s.kit.delivered[settlement.Tag]; m != nil && settlement.Verdict == transport.HandBack {
+				m.requeue()
 			}
 		}
 	})
@@ -122,9 +122,9 @@ func (s *subscription) Cancel(context.Context) { s.stop() }
 func (s *subscription) Close(context.Context) {
 	s.end(amqp.ErrClosed)
 	s.kit.change(func() {
-		for _, f := range s.kit.delivered {
-			if f.sub == s {
-				f.requeue()
+		for _, m := range s.kit.delivered {
+			if m.sub == s {
+				m.requeue()
 			}
 		}
 	})

@@ -41,49 +41,49 @@ type tracked struct {
 }
 
 // deliverable reports whether the message is in its queue and due.
-func (f *tracked) deliverable() bool { return f.next != nil && !f.delayed && f.calls < MaxAttempts }
+func (m *tracked) deliverable() bool { return m.next != nil && !m.delayed && m.calls < MaxAttempts }
 
 // finished reports whether the listener has finished with the present delivery.
-func (f *tracked) finished() bool { return f.sub == nil && f.running == 0 && !f.due }
+func (m *tracked) finished() bool { return m.sub == nil && m.running == 0 && !m.due }
 
 // idle reports whether nothing more will happen to the present delivery, unless the service settles it.
-func (f *tracked) idle() bool { return f.finished() || (f.running == 0 && f.held) }
+func (m *tracked) idle() bool { return m.finished() || (m.running == 0 && m.held) }
 
 // beginDelivery makes the delivery that is due the present one.
-func (f *tracked) beginDelivery(to *subscription) amqp.Delivery {
-	k := f.kit
+func (m *tracked) beginDelivery(to *subscription) amqp.Delivery {
+	k := m.kit
 	k.lastTag++
-	f.present, f.sub = *f.next, to
-	f.next, f.stored, f.held = nil, nil, false
-	f.present.DeliveryTag = k.lastTag
-	k.delivered[k.lastTag] = f
-	return f.present
+	m.present, m.sub = *m.next, to
+	m.next, m.stored, m.held = nil, nil, false
+	m.present.DeliveryTag = k.lastTag
+	k.delivered[k.lastTag] = m
+	return m.present
 }
 
 // requeue ends the present delivery and puts the message in its queue again.
-func (f *tracked) requeue() {
-	if f.next = f.stored; f.next == nil {
-		f.next = new(f.present)
-		f.next.Redelivered = true
+func (m *tracked) requeue() {
+	if m.next = m.stored; m.next == nil {
+		m.next = new(m.present)
+		m.next.Redelivered = true
 	}
-	f.release()
+	m.release()
 }
 
 // release ends the present delivery.
-func (f *tracked) release() {
-	f.sub = nil
-	f.forgetIfFinished()
+func (m *tracked) release() {
+	m.sub = nil
+	m.forgetIfFinished()
 }
 
-func (f *tracked) forgetIfFinished() {
-	if f.finished() {
-		delete(f.kit.delivered, f.present.DeliveryTag)
+func (m *tracked) forgetIfFinished() {
+	if m.finished() {
+		delete(m.kit.delivered, m.present.DeliveryTag)
 	}
 }
 
-func (f *tracked) result() Result {
-	r := Result{Queue: f.queue, Arrived: f.arrived, Outcome: f.final, Err: f.err, Attempts: slices.Clone(f.attempts), tracked: f}
-	if f.final == "" {
+func (m *tracked) result() Result {
+	r := Result{Queue: m.queue, Arrived: m.arrived, Outcome: m.final, Err: m.err, Attempts: slices.Clone(m.attempts), tracked: m}
+	if m.final == "" {
 		r.Outcome = Unsettled
 	}
 	return r
@@ -92,8 +92,8 @@ func (f *tracked) result() Result {
 // update changes what is tracked of a delivery, unless the kit has taken that back.
 func (k *Kit) update(tag uint64, fn func(*tracked)) {
 	k.change(func() {
-		if f := k.delivered[tag]; f != nil {
-			fn(f)
+		if m := k.delivered[tag]; m != nil {
+			fn(m)
 		}
 	})
 }
@@ -115,7 +115,7 @@ func (k *Kit) aroundHandler(next listener.Handler) listener.Handler {
 			}
 			for _, member := range members {
 				settled, failure := member.Settled()
-				k.update(member.Tag(), func(f *tracked) { f.end(settled, cmp.Or(failure, err)) })
+				k.update(member.Tag(), func(m *tracked) { m.end(settled, cmp.Or(failure, err)) })
 			}
 			if value != nil {
 				panic(value)
@@ -125,39 +125,39 @@ func (k *Kit) aroundHandler(next listener.Handler) listener.Handler {
 	}
 }
 
-func (f *tracked) begin() {
-	f.calls++
-	f.running++
-	f.held, f.due, f.err = false, false, nil
+func (m *tracked) begin() {
+	m.calls++
+	m.running++
+	m.held, m.due, m.err = false, false, nil
 }
 
-func (f *tracked) end(settled bool, err error) {
-	f.running--
-	f.held = f.sub != nil && f.sub.mode == config.AcknowledgeManual && !settled && err == nil
-	f.err = err // with acknowledge-mode none, no outcome tells of it
-	f.forgetIfFinished()
+func (m *tracked) end(settled bool, err error) {
+	m.running--
+	m.held = m.sub != nil && m.sub.mode == config.AcknowledgeManual && !settled && err == nil
+	m.err = err // with acknowledge-mode none, no outcome tells of it
+	m.forgetIfFinished()
 }
 
 func (k *Kit) observe(e consume.Event) {
-	k.update(e.Call.Tag(), func(f *tracked) {
-		if f.sub == nil {
+	k.update(e.Call.Tag(), func(m *tracked) {
+		if m.sub == nil {
 			return
 		}
-		f.attempts = append(f.attempts, Attempt{Outcome: e.Outcome, Err: e.Cause, Delay: e.Delay})
-		f.held, f.err = false, e.Cause
+		m.attempts = append(m.attempts, Attempt{Outcome: e.Outcome, Err: e.Cause, Delay: e.Delay})
+		m.held, m.err = false, e.Cause
 		if k.routing != nil {
-			k.afterAttempt(f, f.attempts[len(f.attempts)-1])
+			k.afterAttempt(m, m.attempts[len(m.attempts)-1])
 		}
 		switch e.Outcome {
 		case listener.Retried:
-			if f.calls >= MaxAttempts { // retries in place pass no queue, so only the loss of their channel ends them
-				f.sub.drop()
+			if m.calls >= MaxAttempts { // retries in place pass no queue, so only the loss of their channel ends them
+				m.sub.drop()
 			}
 		case listener.Requeued, listener.Delayed:
-			f.requeue()
+			m.requeue()
 		default:
-			f.final, f.due = e.Outcome, e.Outcome == listener.Acked && f.sub.mode == config.AcknowledgeNone
-			f.release()
+			m.final, m.due = e.Outcome, e.Outcome == listener.Acked && m.sub.mode == config.AcknowledgeNone
+			m.release()
 		}
 	})
 }
