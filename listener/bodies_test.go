@@ -40,6 +40,14 @@ func TestAListenerNamesTheContentTypeOfUntypedBodies(t *testing.T) {
 	}
 }
 
+func TestAReplyHasItsRequestsContentType(t *testing.T) {
+	kit := listenOnKit(t, listener.Reply("in", echoPlaced))
+	for given, want := range map[string]string{"text/xml": "text/xml", "text/plain": "application/json", "": "application/json"} {
+		reply, _ := haretest.Ask[placed](kit, "in", placed{"a"}, template.ContentType(given))
+		assert.Equal(t, want, reply.ContentType)
+	}
+}
+
 func TestASwitchGoesByRoutingKeyAndOrdersByTypedKeys(t *testing.T) {
 	var (
 		mu      sync.Mutex

@@ -18,7 +18,8 @@ var ErrSkipReply = errors.New("skip the reply")
 // Reply returns a listener that sends what fn returns to the request's reply
 // address, or else to that of [SendTo], and only then acks the request. A
 // request with neither is parked. The reply carries the request's correlation
-// id, or else its message id.
+// id, or else its message id. An R that is not a string or a []byte is encoded in
+// the request's content type, if there is a converter for both.
 //
 // An error fails the request as with [Handle], and a [template.Request] learns
 // of it once the request is parked. So an everyday "no" belongs in R.
@@ -60,8 +61,11 @@ type address = wire.Address
 type sender = func(ctx context.Context, exchange, key string, body any, opts ...template.Option) error
 
 func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
-	// An id of its own keeps the reply out of any producer batch.
-	opts := append([]template.Option{template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID)), template.MessageID(wire.NewID())}, d.replyOptions...)
+	opts := append([]template.Option{
+		template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID)),
+		template.ContentType(d.binding.Codec.ReplyType(d.ContentType, body)),
+		template.MessageID(wire.NewID()), // An id of its own keeps the reply out of any producer batch.
+	}, d.replyOptions...)
 	var err error
 	switch to := d.binding.replyTo; {
 	case d.ReplyTo != "":

@@ -187,3 +187,16 @@ func TestAnEndlessRunFailsTheTest(t *testing.T) {
 		kit.Run()
 	}), "use RunFor")
 }
+
+func TestAPartitionedQueueIsRoutedAlike(t *testing.T) {
+	onBoth(t, "topology.queues: [{name: ledger, partitions: 2, bindings: [{exchange: amq.topic, key: '#'}]}]", func(t *testing.T, app *framework.App, run func()) {
+		keys := make(chan string, 1)
+		require.NoError(t, app.Listen(listener.Handle("ledger", func(_ context.Context, m *order) error {
+			keys <- m.Queue + " " + m.OrderKey
+			return nil
+		})))
+		require.NoError(t, app.Template().Send(t.Context(), "amq.topic", "k", Order{}, template.OrderKey("a")))
+		run()
+		assert.Equal(t, "ledger a", testapp.Next(t, keys))
+	})
+}
