@@ -45,11 +45,14 @@ func TestDeepKeysTakeLittleMemory(t *testing.T) {
 	}
 	tree{"application.properties": text.String()}.enter(t)
 	var before, after runtime.MemStats
+	runtime.GC()
 	runtime.ReadMemStats(&before)
-	_, err := config.Load()
-	runtime.ReadMemStats(&after)
+	cfg, err := config.Load()
 	require.NoError(t, err)
-	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(150*text.Len()))
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	require.Less(t, after.HeapAlloc, before.HeapAlloc+uint64(45*text.Len()))
+	runtime.KeepAlive(cfg)
 }
 
 // FuzzLoad checks that any file is either refused in printable lines, or gives a valid Config.
