@@ -8,6 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+
+	"github.com/springhare/springhare/internal/lab/service"
 )
 
 func singleActive(kind string) string {
@@ -54,6 +56,34 @@ func TestOrderWhenTheActiveReplicaStops(t *testing.T) {
 				active = standby
 			}
 			assert.Zero(t, s.awaitAllHandled().duplicates)
+			assertInOrder(t, order.all())
+		})
+	}
+}
+
+// A quorum queue redelivers in the order in which messages came back to it. So a
+// listener that takes only some of them, and is killed too, could reorder them.
+func TestOrderThroughKillsInARow(t *testing.T) {
+	t.Parallel()
+	for name, work := range map[string]string{"classic": classic, "quorum": quorum, "single active consumer": singleActive("quorum")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const killAt, kills = 300, 2 // by when the window has grown
+			s := newScenario(t)
+			s.stop(s.Start(work))
+			s.fillForChild("work", 2*killAt)
+			var order, exits record[int]
+			s.supervise(work, service.Spec{Ordered: true}, func(_ context.Context, m service.Message) service.Result {
+				if n := len(exits.all()); n < kills && m.ID == killAt+n {
+					exits.add(m.ID)
+					return service.Exit
+				}
+				if !slices.Contains(order.all(), m.ID) { // after a crash it may go back and repeat
+					order.add(m.ID)
+				}
+				return service.Succeed
+			})
+			s.awaitAllHandled()
 			assertInOrder(t, order.all())
 		})
 	}

@@ -42,7 +42,7 @@ var events = []event{
 	{name: "mistaken-send", percent: 10, most: 1, strike: mistakenSend},
 	{name: "reset", percent: 25, most: 2, strike: reset, disturbs: true},
 	{name: "cut", percent: 10, most: 1, strike: cut, disturbs: true},
-	{name: "kill", percent: 10, most: 1, strike: kill, disturbs: true},
+	{name: "kill", percent: 10, most: 2, strike: kill, disturbs: true},
 	{name: "lost-confirms", percent: 10, most: 1, strike: loseConfirms, disturbs: true},
 	{name: "stuck-queue", percent: 5, most: 1, strike: suspendQueue, disturbs: true, suits: func(c *testCase) bool { return !c.consumerTimeout }},
 	{name: "broker-kill", percent: 8, most: 1, disturbs: true, suits: safeDeadLetters,
