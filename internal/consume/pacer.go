@@ -19,6 +19,8 @@ import (
 const (
 	outageAt        = 670
 	slowestInterval = time.Second
+	// While only retries succeed, it is normal to fail first. Each then excuses this many failures, up to mostExcused.
+	excusedByRetry, mostExcused = 100, 20_000
 )
 
 // pacer spaces a listener's calls: for rate-limit, while most messages fail, and
@@ -92,15 +94,18 @@ func (p *pacer) awaitTurn(ctx context.Context, retry bool) bool {
 
 // record takes the result of a call. A rejection is the message's own fault, and says nothing.
 func (p *pacer) record(attempt int, err error) {
-	if (err == nil && p.failing.Load() == 0 && !p.settings.Breaker.Enabled) || IsReject(err) {
+	if (err == nil && attempt == 1 && p.failing.Load() == 0 && !p.settings.Breaker.Enabled) || IsReject(err) {
 		return
 	}
 	p.mu.Lock()
 	before, wasOpen := p.interval.Load(), p.open.Load()
-	if err == nil {
-		p.failing.Store(p.failing.Load() / 2)
-	} else if attempt == 1 {
-		p.failing.Store(min(p.failing.Load()+1, outageAt))
+	switch failing := p.failing.Load(); {
+	case err == nil && attempt == 1:
+		p.failing.Store(max(failing, 0) / 2)
+	case err == nil:
+		p.failing.Store(max(min(failing, failing/2)-excusedByRetry, -mostExcused))
+	case attempt == 1:
+		p.failing.Store(min(failing+1, outageAt))
 	}
 	if p.settings.Breaker.Enabled {
 		p.updateBreaker(err != nil)
@@ -145,6 +150,6 @@ func (p *pacer) currentInterval() time.Duration {
 		return p.settings.Breaker.ProbeInterval
 	}
 	slowest := min(slowestInterval, 5*min(p.settings.RequeueDelay, slowestInterval))
-	interval := time.Duration(float64(slowest) * math.Pow(float64(p.failing.Load())/outageAt, 4))
+	interval := time.Duration(float64(slowest) * math.Pow(float64(max(p.failing.Load(), 0))/outageAt, 4))
 	return interval.Truncate(time.Millisecond)
 }

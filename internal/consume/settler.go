@@ -15,6 +15,8 @@ const (
 	copiesAtOnce = 256
 	// A copy that the broker did not take is tried again after this long, if its pause lasts.
 	copyAgainAfter = 10 * time.Second
+	// A listener that has slowed down keeps a first retry to itself, if it is due this soon.
+	longestProbe = time.Minute
 )
 
 // settler takes every job to its end. Nothing in it holds a worker or waits on a
@@ -160,6 +162,9 @@ func (s *settler) announce(j *job, outcome Outcome) {
 // requeued, and what it cannot safely take back is retried in place.
 func (s *settler) postpone(j *job) {
 	q, wait := j.sub.source.queue, s.Until(j.due)
+	if j.attempts == 1 && j.failed != nil && wait <= longestProbe && s.pacer.slowed() && s.sizer.fixed == 0 {
+		j.copyFailedAt = time.Now() // at the end of a backlog, its retry could not show that the failures pass
+	}
 	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.copyFailedAt) >= copyAgainAfter
 	if f := j.failed; f != nil && f.outcome == Delayed && j.copyFailedAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
 		delay = f.wait

@@ -70,3 +70,21 @@ func TestThePacerTellsBadMessagesFromAnOutage(t *testing.T) {
 	}
 	assert.False(t, p.slowed(), "a rejection is the message's own fault")
 }
+
+func TestThePacerLetsMessagesFailOnceIfTheirRetriesSucceed(t *testing.T) {
+	p := newPacer(listenerWith(1))
+	record := func(times, attempt int, err error) {
+		for range times {
+			p.record(attempt, err)
+		}
+	}
+	record(300, 1, errBoom)
+	assert.True(t, p.slowed())
+	record(100, 2, nil)
+	record(5000, 1, errBoom)
+	assert.False(t, p.slowed())
+
+	record(1, 1, nil)
+	record(300, 1, errBoom)
+	assert.True(t, p.slowed(), "once first attempts work, failures are news again")
+}

@@ -58,7 +58,7 @@ func compare(ctx context.Context, o options, conn *amqp.Connection) (err error) 
 		}
 	}
 	printSection("Targets", report.Targets(all, report.GoPeer, report.Ceiling, report.Fixed))
-	printSection("Targets against Spring", report.Targets(all, report.Spring))
+	printSection("Targets against Spring", report.Targets(all, report.Spring, report.AtDefaults))
 	if o.chart == "" {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (c *comparison) rounds(ctx context.Context, r row) (report.Row, error) {
 	}
 	for _, e := range r.entrants {
 		measured.Series = append(measured.Series, report.Series{Name: e.name, Role: e.role})
-		for isSpring(e) && !r.cold && c.jvm.needsWarming(r.job) {
+		for isSpring(e) && !r.cold && c.jvm.needsWarming(e.changed(r.job)) {
 			if _, err := c.run(ctx, r, e); err != nil {
 				return measured, fmt.Errorf("warm up Spring: %w", err)
 			}
@@ -116,7 +116,10 @@ func (c *comparison) rounds(ctx context.Context, r row) (report.Row, error) {
 				return measured, fmt.Errorf("%s: %w", r.entrants[i].name, err)
 			}
 			if !r.cold { // the warm JVM has done other jobs
-				result.Launch, result.Resident = 0, 0
+				result.Launch = 0
+			}
+			if !r.cold && !r.weighed {
+				result.Resident = 0
 			}
 			measured.Series[i].Runs = append(measured.Series[i].Runs, result)
 			fmt.Fprintf(os.Stderr, "%s, %s: %.0f msg/s\n", r.name, r.entrants[i].name, float64(result.Count)/result.Elapsed.Seconds())
@@ -127,11 +130,8 @@ func (c *comparison) rounds(ctx context.Context, r row) (report.Row, error) {
 
 // run gives an entrant a new queue, and checks what it leaves there.
 func (c *comparison) run(ctx context.Context, r row, e entrant) (result job.Result, err error) {
-	j := r.job
+	j := e.changed(r.job)
 	j.Client, j.URL, j.Queue = e.client, c.url, "bench-"+uuid.NewString()[:8]
-	if e.change != nil {
-		e.change(&j)
-	}
 	if e.role == report.Subject {
 		j.Profile = c.profile
 	}

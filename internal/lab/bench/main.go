@@ -65,7 +65,7 @@ func parseFlags() (options, error) {
 	flag.BoolVar(&o.fullMatrix, "matrix", false, "run the whole matrix of bodies, queues and workers, not a cross-section")
 	flag.BoolVar(&o.list, "list", false, "name the rows, and run nothing")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of Springhare's last run to this `file`")
-	flag.StringVar(&o.chart, "chart", "", "draw the consume/250 and send/64 rows in this SVG `file`")
+	flag.StringVar(&o.chart, "chart", "", "draw the defaults/256B and send/64 rows in this SVG `file`")
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ type row struct {
 	halfLoad bool
 	// cold measures a process from its launch, so Spring gets no warm-up.
 	cold bool
+	// weighed reports resident memory. For the warm JVM that is the most that any job so far has needed.
+	weighed bool
 	// title puts the row in the chart.
 	title string
 }
@@ -46,6 +49,13 @@ type entrant struct {
 func (e entrant) with(name string, change func(*job.Job)) entrant {
 	e.name, e.change = name, change
 	return e
+}
+
+func (e entrant) changed(j job.Job) job.Job {
+	if e.change != nil {
+		e.change(&j)
+	}
+	return j
 }
 
 var (
@@ -85,6 +95,7 @@ func allRows(fullMatrix bool) []row {
 			rows = append(rows, r)
 		}
 	}
+	add("Springhare's defaults", defaults())
 	add("Consuming", consuming())
 	add("Sending", sending())
 	add("End to end", endToEnd())
@@ -115,12 +126,50 @@ func charted(title string, rows ...row) []row {
 	return rows
 }
 
+// defaults has Springhare with no settings, beside its peers both tuned and at their own defaults.
+func defaults() []row {
+	own := hare.with("Springhare, defaults", func(j *job.Job) { j.Prefetch = 0 })
+	tuned := []entrant{own, bare.with("amqp091, tuned", nil), spring.with("Spring, tuned", nil)}
+	boot := entrant{"Spring, defaults", springClient, report.AtDefaults, func(j *job.Job) { j.Defaults, j.Prefetch = true, 250 }}
+	all := append(slices.Clone(tuned), boot,
+		entrant{"amqp091, defaults", peer.Bare, report.Untuned, func(j *job.Job) { j.Prefetch = 0 }}, // no limit
+		entrant{"watermill, defaults", peer.Watermill, report.Untuned, func(j *job.Job) { j.Prefetch, j.Count = 1, j.Count/40+1 }})
+	against := func(role report.Role, reach, aim float64) report.Target {
+		return report.Target{Metric: report.Rate, Against: role, Reach: reach, Aim: aim}
+	}
+	work := func(queueType, name string, j job.Job, entrants []entrant, targets ...report.Target) row {
+		return row{name: "defaults/" + name + "/" + queueType, queueType: queueType, job: j, entrants: entrants, targets: targets}
+	}
+
+	backlog := consume(80_000, small, 1, 250)
+	rows := charted("Consuming",
+		work(quorum, "256B", backlog, all, faster(1.8, 2.2), against(report.AtDefaults, 1.8, 2.2), against(report.Spring, 1.05, 1.2)),
+		work(classic, "256B", backlog, all, against(report.Spring, 1.05, 1.2)))
+	lean := report.Target{Metric: report.Resident, Against: report.Spring, Reach: 0.2}
+	for _, r := range []row{
+		work(quorum, "64KiB", consume(4000, 64*kib, 1, 250), tuned, against(report.Spring, 0.9, 1.2), lean),
+		work(classic, "1MiB", consume(400, mib, 1, 32), tuned, against(report.Spring, 0.9, 1.2), lean),
+	} {
+		r.weighed = true
+		rows = append(rows, r)
+	}
+	for _, r := range []row{
+		work(quorum, "json/1KiB", consume(30_000, kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
+		work(classic, "json/64KiB", consume(1000, 64*kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
+	} {
+		r.job.Typed = true
+		rows = append(rows, r)
+	}
+	return rows
+}
+
 func consuming() []row {
 	backlog, entrants := consume(50_000, small, 1, 250), []entrant{hare, bare, watermill, spring, ceiling}
 	nearCeiling := report.Target{Metric: report.Rate, Against: report.Ceiling, Reach: 0.85, Aim: 0.95}
-	rows := charted("Consuming at prefetch 250",
+	rows := []row{
 		on(quorum, "consume/250", backlog, entrants, faster(1.7, 2), lessCPU),
-		on(classic, "consume/250", backlog, entrants, faster(1.35, 0), lessCPU))
+		on(classic, "consume/250", backlog, entrants, faster(1.35, 0), lessCPU),
+	}
 	wide := []entrant{auto, bare.with("amqp091, prefetch 2000", nil), ceiling}
 	rows = append(rows, onBoth("consume/auto", consume(80_000, small, 1, 2000), wide, nearCeiling, lessCPU)...)
 	rows = append(rows, onBoth("consume/1", consume(2500, small, 1, 1), everyone, noSlower)...)

@@ -40,7 +40,7 @@ type jvm struct {
 type codePath struct {
 	kind job.Kind
 	// A typed body of the smallest size has no lines.
-	typed, lines bool
+	typed, lines, defaults bool
 }
 
 func buildSpring(ctx context.Context, url string) (*jvm, error) {
@@ -63,7 +63,7 @@ func buildSpring(ctx context.Context, url string) (*jvm, error) {
 
 // needsWarming reports whether to run the job unrecorded, and counts on that being done.
 func (v *jvm) needsWarming(j job.Job) bool {
-	path := codePath{j.Kind, j.Typed, j.Typed && j.Size >= kib}
+	path := codePath{j.Kind, j.Typed, j.Typed && j.Size >= kib, j.Defaults}
 	v.warmed[path]++
 	return v.warmed[path] <= warmUps
 }

@@ -39,6 +39,8 @@ type Job struct {
 	Prefetch  int  `json:"prefetch"`
 	NoAck     bool `json:"noAck"`
 	BatchSize int  `json:"batchSize"`
+	// Defaults has Spring listen as Boot does when nothing is configured.
+	Defaults bool `json:"defaults"`
 	// Rate is in messages a second.
 	Rate float64 `json:"rate"`
 

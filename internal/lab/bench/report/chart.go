@@ -10,16 +10,16 @@ import (
 
 // The chart's measures, in pixels.
 const (
-	chartWidth = 800
+	chartWidth = 870
 	margin     = 20
-	namesEnd   = 120
+	namesEnd   = 190
 	barsWidth  = 250
 	panelWidth = 335
 	barHeight  = 14
 	linePitch  = 20
 )
 
-var colours = map[Role]string{Subject: "#d9580d", GoPeer: "#8593a3", Spring: "#8593a3", Ceiling: "#d5dbe1"}
+var colours = map[Role]string{Subject: "#d9580d", GoPeer: "#8593a3", Spring: "#8593a3", AtDefaults: "#b4bec9", Untuned: "#b4bec9", Ceiling: "#d5dbe1"}
 
 // Chart draws the rows that have a title as SVG, with throughput beside CPU. Each panel has one scale, from zero.
 func Chart(rows []Row) ([]byte, error) {

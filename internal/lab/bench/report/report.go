@@ -16,8 +16,11 @@ const (
 	Subject Role = "Springhare"
 	GoPeer  Role = "best Go peer"
 	Spring  Role = "Spring"
-	Ceiling Role = "no-ack ceiling"
-	Fixed   Role = "best fixed prefetch"
+	// AtDefaults is Spring with nothing configured, and Untuned a Go peer likewise.
+	AtDefaults Role = "Spring Boot's defaults"
+	Untuned    Role = "a Go peer's defaults"
+	Ceiling    Role = "no-ack ceiling"
+	Fixed      Role = "best fixed prefetch"
 )
 
 // Row is one piece of work, as each entrant did it.

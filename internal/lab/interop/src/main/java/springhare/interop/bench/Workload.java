@@ -70,7 +70,7 @@ final class Workload {
     /** Does what is not timed, and returns what is. */
     private Meter.Work prepare() {
         return switch (job.kind()) {
-            case "consume" -> this::listen;
+            case "consume" -> job.defaults() ? this::listenAsBootDoes : this::listen;
             case "send" -> senders(true, (message, number) -> {
                 await(send(message));
                 meter.arrive(number);
@@ -112,6 +112,13 @@ final class Workload {
             }
         });
         start(direct);
+    }
+
+    /** Boot's defaults: a simple container with one consumer, which acks each message. */
+    private void listenAsBootDoes() {
+        var simple = new SimpleMessageListenerContainer(connections);
+        simple.setMessageListener(message -> meter.arrive(bodies.number(message)));
+        start(simple);
     }
 
     /** Acks a request once its reply is confirmed, as the Go clients do. The wait needs a thread for each worker. */
