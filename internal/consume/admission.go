@@ -109,6 +109,7 @@ func (a *admission) unpack(whole *job) {
 
 	for i, j := range jobs {
 		j.sub, j.received, j.batch, j.index, j.alone = whole.sub, whole.received, b, i, whole.alone
+		j.place = whole.place
 		b.parts[i].Store(j)
 		if i == parts.Len() {
 			b.started.Store(true)

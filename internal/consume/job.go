@@ -20,6 +20,8 @@ type job struct {
 	sub      *subscription
 	received time.Duration
 	entry    ackEntry // unused in a part
+	// place is its delivery's turn in the subscription: the delivery tag, unless that was out of order.
+	place uint64
 	// batch and index say where a part is from. unpacked is the batch that a delivery has become.
 	batch    *producerBatch
 	index    int
@@ -99,7 +101,7 @@ func (j *job) isRetry() bool {
 }
 
 // wanted reports whether the job may still start.
-func (j *job) wanted() bool { return j.sub.wants(j.raw.DeliveryTag) }
+func (j *job) wanted() bool { return j.sub.wants(j.place) }
 
 // tell gives the broker the verdict. A producer batch gets one after its last part.
 func (j *job) tell(verdict transport.Verdict) {

@@ -32,6 +32,8 @@ type record struct {
 	history
 	// uncounted, if set, is a failure that the policy has yet to be told of.
 	uncounted error
+	// parked is true if its copy is safe, and only its ack was lost.
+	parked bool
 }
 
 // memory keeps records until their messages come again, since the broker can

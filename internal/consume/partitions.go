@@ -13,7 +13,9 @@ const (
 	// ownerPriority puts a partition's owner above the others, also while one of those resizes.
 	ownerPriority = 2
 	// A partition that is to move starts no further call after this long.
-	handoverLimit = 3 * time.Second
+	handoverLimit = 2 * time.Second
+	// A partition comes back if its owner has yet to claim it. After this many times it is kept.
+	maxYields = 8
 )
 
 // share is what a source knows of the partition that it reads. The nil share is that of a plain queue.
@@ -25,8 +27,8 @@ type share struct {
 
 	// The source's goroutine owns the rest. claimed is true if it subscribes as the owner.
 	claimed bool
-	// yielded is true once it has let go of a paused message for the present owner.
-	yielded bool
+	// yields counts how often it has let go of messages for the present owner.
+	yields int
 }
 
 // addPartitions adds a source for each partition of a queue.
@@ -49,16 +51,22 @@ func (p *share) owner() string { return p.group.Owners()[p.index] }
 
 func (p *share) owned() bool { return p.owner() == p.group.Member }
 
-// sharers returns how many partitions divide a window of a fixed size.
-func (p *share) sharers() int {
+// portion returns the partition's part of a window of a fixed size.
+func (p *share) portion(window int) int {
 	if p == nil {
-		return 1
+		return window
 	}
 	owners := p.group.Owners()
-	if !p.owned() {
-		return len(owners)
+	var sharers, before int
+	for i, owner := range owners {
+		if i == p.index {
+			before = sharers
+		}
+		if owner == p.group.Member || owners[p.index] != p.group.Member {
+			sharers++
+		}
 	}
-	return max(len(slices.DeleteFunc(slices.Clone(owners), func(owner string) bool { return owner != p.group.Member })), 1)
+	return max((window+before)/sharers, 1) // these add up to the window
 }
 
 // priority returns the consumer priority of the next subscription.
@@ -71,27 +79,37 @@ func (s *source) priority() int {
 
 // rebalance subscribes anew if the partition has changed hands. The broker moves
 // it to the higher priority only once the active consumer has settled everything,
-// so one that is not the owner also gives back what waits in a long pause.
+// so one that is not the owner also gives back what it cannot finish soon.
 func (s *source) rebalance() {
 	old, p := s.current, s.share
 	owned, window := p.owned(), s.advise(0).window
-	holdsUp := !owned && p.owner() != "" && !p.yielded && s.backlog.blocked(old) > 0
-	if owned == p.claimed && !holdsUp && (old.resizable() || !owned || window == old.Window()) {
+	holdsUp := !owned && p.owner() != "" && p.yields < maxYields && old.acker.state().unsettled > 0
+	if owned == p.claimed && !holdsUp && (old.resizable() || !owned || window == old.Window() || !old.mayHandBack()) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.accepting, handoverLimit)
-	defer cancel()
-	if !old.drain(ctx, true) {
-		old.wantOnly(old.lastBatch.Load())
-		old.drain(s.accepting, false)
+	if owned && slices.ContainsFunc(old.acker.unsettled(), func(j *job) bool { return j.raw.Redelivered }) {
+		return // it reads the partition already, and need not return those again
 	}
+	old.handOver(s.accepting)
 	switch {
 	case old.gone() || s.accepting.Err() != nil:
 	case old.splitsBatch() && old.wantsAll():
 		old.acker.withhold(false) // the next check tries again
 	default:
-		p.claimed, p.yielded = owned, holdsUp
+		if p.claimed = owned; holdsUp {
+			p.yields++
+		}
 		s.succeed(window, s.priority())
+	}
+}
+
+// handOver drains the subscription of a partition, but gives up what has not started by handoverLimit.
+func (s *subscription) handOver(ctx context.Context) {
+	limited, cancel := context.WithTimeout(ctx, handoverLimit)
+	defer cancel()
+	if !s.drain(limited, true) {
+		s.wantOnly(s.lastBatch.Load())
+		s.drain(ctx, false)
 	}
 }
 

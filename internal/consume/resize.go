@@ -2,7 +2,10 @@ package consume
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/internal/task"
 )
@@ -18,7 +21,7 @@ const (
 // advise returns the window that the source should have while blocked of its messages wait for a pause.
 func (s *source) advise(blocked int) advice {
 	if s.sizer.fixed > 0 {
-		return advice{window: min(1+(s.sizer.fixed-1)/s.share.sharers(), s.ceiling)}
+		return advice{window: min(s.share.portion(s.sizer.fixed), s.ceiling)}
 	}
 	busy := 1
 	for _, other := range s.sources {
@@ -49,8 +52,11 @@ func (s *source) resize() time.Duration {
 	if !old.resizable() {
 		return time.Hour
 	}
+	if old.returned.gathering() {
+		return 0
+	}
 	a, window := s.advise(s.backlog.blocked(old)), old.Window()
-	handBack := old.overflowed.Load() || float64(old.acker.state().unsettled) > a.handBackAbove
+	handBack := old.overflowed.Load() || (float64(old.acker.state().unsettled) > a.handBackAbove && old.mayHandBack())
 	grow := a.window >= 2*window || (a.window > window && window < s.capacity())
 	switch {
 	case handBack:
@@ -81,6 +87,7 @@ func (s *source) replace(window int, handBack bool) time.Duration {
 	if s.current == old {
 		s.resubscribe(window, s.priority())
 	}
+	s.keepOrphan(old)
 	s.retiring.Add(1)
 	s.subscriptions.Go(func() {
 		defer s.retiring.Add(-1)
@@ -89,7 +96,9 @@ func (s *source) replace(window int, handBack bool) time.Duration {
 			return old.busy.Load() == 0 && old.acker.state().unsettled == 0
 		})
 		old.await(s.settling, old.finished)
-		old.close()
+		if old.close(); old.timedOut() {
+			s.log.Warn("messages outlasted the consumer timeout", "queue", s.from)
+		}
 	})
 	return 0
 }
@@ -115,23 +124,33 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 		}
 		return afterFailedDrain
 	}
-	priority := s.priority()
-	if s.queue.traits.SingleActive {
-		priority++ // which keeps its place ahead of the standbys
-	}
-	s.succeed(window, priority)
+	s.succeed(window, s.successorPriority())
 	return 0
+}
+
+// successorPriority keeps the place of a single active consumer ahead of the standbys.
+func (s *source) successorPriority() int {
+	if s.queue.traits.SingleActive {
+		return s.priority() + 1
+	}
+	return s.priority()
 }
 
 // succeed replaces a drained subscription. The successor comes first where it
 // cannot overtake, so that the queue is never without this listener.
 func (s *source) succeed(window, priority int) {
 	old, state := s.current, s.current.acker.state()
+	if s.orderedUntil = 0; old.leavesInOrder() && (s.share == nil || s.share.claimed) {
+		s.orderedUntil = now() + successionTime
+	}
 	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
 	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
 		s.subscribeBeside(old, window, priority)
 	}
 	if s.leave(old); s.current == old {
+		if cause := context.Cause(old.Life()); !errors.Is(cause, amqp.ErrClosed) { // the broker has not confirmed the close
+			s.mindLoss(old, cause)
+		}
 		s.resubscribe(window, priority)
 	}
 }

@@ -81,7 +81,7 @@ func (s *settler) drop(j *job) {
 }
 
 func (s *settler) leaveUnsettled(j *job) {
-	if j.sub.timedOut.Load() {
+	if j.sub.timedOut() {
 		j.due = time.Time{} // or a longer pause would time out again and again
 	}
 	r := j.record
@@ -95,10 +95,16 @@ func (s *settler) leaveUnsettled(j *job) {
 	s.finish(j)
 }
 
-// divert takes a job from a worker if it has come before its time, or with a
-// failure that is yet to be counted.
+// divert takes a job from a worker if it has come before its time, or if its
+// last channel was lost before its failure had been dealt with.
 func (s *settler) divert(j *job) bool {
+	if j.unexplained && j.calls == 0 { // it may have come again before its last channel was known to be lost
+		j.sub.source.queue.recall(&j.message)
+	}
 	switch {
+	case j.parked:
+		s.settle(j, transport.Ack)
+		return true
 	case j.uncounted != nil && j.wanted():
 		c, cause := j.newCall(), j.uncounted
 		j.calls, j.uncounted = j.calls+1, nil
@@ -252,6 +258,8 @@ func (s *settler) tryToPark(j *job) {
 	s.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
 	s.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
 	if j.sub.gone() {
+		// Without an id, an equal message could be taken for this one.
+		j.parked = verdict == transport.Ack && j.raw.MessageId != ""
 		s.leaveUnsettled(j)
 	} else {
 		s.settle(j, verdict)

@@ -20,7 +20,8 @@ import (
 const (
 	argPriority = "x-priority"
 	// checkEvery is how often a window is looked at unasked, and a subscription that has had nothing asks why.
-	checkEvery = 2 * time.Second
+	checkEvery  = 2 * time.Second
+	vacancyWait = time.Second
 )
 
 // source keeps a listener subscribed to one queue or partition. Its goroutine owns current.
@@ -35,11 +36,13 @@ type source struct {
 	review chan struct{}
 
 	current *subscription
-	// orphans are lost subscriptions whose calls still run.
+	// orphans are earlier subscriptions whose calls may still run.
 	orphans []*subscription
 	// ceiling bounds the window after one has outlasted the consumer timeout.
 	ceiling int
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
+	// orderedUntil is for the next subscription's [returned].
+	orderedUntil time.Duration
 	// retiring counts the earlier subscriptions that still hold deliveries.
 	retiring atomic.Int32
 	// returns is how often the latest delivery had come back to the queue.
@@ -122,14 +125,37 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	}
 	before, _ := s.Transport.Inspect(ctx, s.from) // if that fails, the subscription tells why
 	s.standby.Store(s.queue.traits.SingleActive && before.Consumers > 0)
-	if s.share != nil {
+	if s.orderedUntil = 0; s.share != nil {
 		s.share.claimed = s.share.owned()
+	}
+	if before.Consumers > 0 && s.mayOvertake() && s.lastArrival.Load() == 0 && s.lostAt.IsZero() {
+		s.awaitVacancy(ctx)
 	}
 	window := s.advise(0).window
 	if s.sizer.fixed == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
 		window = 1 // it grows at the first delivery, unless that has been through crashes
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
+}
+
+// mayOvertake reports whether a new subscription could break the order by starting beside an old one.
+func (s *source) mayOvertake() bool { return s.ordered() && !s.queue.traits.SingleActive }
+
+// awaitVacancy gives the broker a moment to drop the consumer of a process that has ended.
+func (s *source) awaitVacancy(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, vacancyWait)
+	defer cancel()
+	eventually(ctx, func() bool {
+		q, err := s.Transport.Inspect(ctx, s.from)
+		return err != nil || q.Consumers == 0
+	})
+}
+
+// mindLoss makes the next subscription wait for the broker, if that may not know that sub has ended.
+func (s *source) mindLoss(sub *subscription, cause error) {
+	if s.mayOvertake() && !wire.Refusal(cause) && !sub.timedOut() {
+		s.lostAt = time.Now()
+	}
 }
 
 // excluded reports whether another consumer has the queue to itself.
@@ -151,12 +177,14 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 	if s.share != nil {
 		c.Partition, c.Member = s.from, s.share.group.Member
 	}
+	returned := s.newReturned(ctx)
 	consumer, err := s.Transport.Subscribe(ctx, c)
 	if err != nil {
 		return err
 	}
 	s.sizer.sawRoundTrip(consumer.RoundTrip())
 	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
+	s.current.returned = returned
 	s.subscriptions.Go(s.current.read)
 	if s.trouble.Swap(nil) != nil {
 		s.log.Info("subscribed", "queue", s.from)
@@ -196,9 +224,12 @@ func (s *source) watch(sub *subscription) {
 	defer check.Stop()
 	rests, review := task.Backoff(time.Millisecond, 100*time.Millisecond), s.review
 	var rested <-chan time.Time
-	var reassigned <-chan struct{}
+	var reassigned, returning <-chan struct{}
 	if s.share != nil {
 		reassigned = s.share.reassigned
+	}
+	if sub.returned != nil {
+		returning = sub.returned.began
 	}
 	mayStandBy := s.share == nil
 	for s.current == sub {
@@ -207,8 +238,10 @@ func (s *source) watch(sub *subscription) {
 			review, rested = nil, time.After(rests.NextBackOff()+s.resize())
 		case <-rested:
 			review = s.review
+		case <-returning:
+			s.gather()
 		case <-reassigned:
-			s.share.yielded = false
+			s.share.yields = 0
 			s.rebalance()
 		case <-check.C:
 			if task.Signal(s.review); s.share != nil {
@@ -236,27 +269,29 @@ func (s *source) lost() {
 	s.current = nil
 	waiting := sub.acker.state().unsettled - s.backlog.blocked(sub)
 	blamed := sub.close()
-	s.orphans = slices.DeleteFunc(append(s.orphans, sub), func(orphan *subscription) bool {
-		if sub.timedOut.Load() { // they may be what keeps the workers
+	if s.keepOrphan(sub); sub.timedOut() {
+		for _, orphan := range s.orphans { // their calls are older still, and may be what keeps the workers
 			orphan.interrupt(errTimedOut)
 		}
-		return orphan.handling.Err() != nil
-	})
+	}
 	// A message that is being parked would otherwise come again before its attempts are remembered.
 	ctx, cancel := context.WithTimeout(s.accepting, setAsideWait)
 	defer cancel()
 	eventually(ctx, s.settler.copies.idle)
 	cause := context.Cause(sub.life)
-	if s.note(cause); s.ordered() && !s.queue.traits.SingleActive && !wire.Refusal(cause) && !sub.timedOut.Load() {
-		s.lostAt = time.Now() // the broker may not know yet
-	}
-	if !sub.timedOut.Load() || blamed || s.sizer.fixed == 0 || waiting <= s.capacity() {
+	s.note(cause)
+	s.mindLoss(sub, cause)
+	if !sub.timedOut() || blamed || s.sizer.fixed == 0 || waiting <= s.capacity() {
 		return
 	}
 	if _, err := s.Transport.Inspect(s.accepting, s.from); err == nil { // a deleted queue cancels too
 		s.ceiling = max(waiting/4, s.capacity())
 		s.log.Warn("holding fewer messages than prefetch says, since they outlasted the consumer timeout", "queue", s.from, "window", s.ceiling)
 	}
+}
+
+func (s *source) keepOrphan(sub *subscription) {
+	s.orphans = slices.DeleteFunc(append(s.orphans, sub), func(orphan *subscription) bool { return orphan.handling.Err() != nil })
 }
 
 // note records why there is no subscription, and logs it if that is news.
@@ -273,6 +308,11 @@ func (s *source) note(err error) {
 
 // finish ends a subscription gracefully.
 func (s *source) finish(sub *subscription) {
+	if s.share != nil {
+		sub.handOver(s.settling)
+		s.leave(sub)
+		return
+	}
 	if s.keepsOrder() {
 		sub.drain(s.settling, s.mayHaveStandby() && sub.Window() < transport.NoWindow)
 		s.leave(sub)
@@ -292,7 +332,7 @@ func (s *source) leave(sub *subscription) {
 	if !s.mayHaveStandby() {
 		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0
 	}
-	if safe && !sub.gone() {
+	if safe && !sub.gone() && !sub.returned.gathering() {
 		sub.cancel(s.settling)
 		sub.await(s.settling, sub.finished)
 	}

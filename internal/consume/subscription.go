@@ -33,8 +33,9 @@ var errCancelled = errors.New("the broker cancelled the consumer")
 // Its deliveries are settled on that channel or not at all.
 type subscription struct {
 	transport.Subscription
-	source *source
-	acker  *acker
+	source   *source
+	acker    *acker
+	returned *returned
 	// life ends when the channel closes, or is about to.
 	life context.Context
 	end  context.CancelCauseFunc
@@ -51,7 +52,7 @@ type subscription struct {
 	lastWanted, lastBatch atomic.Uint64
 	lastArrival           atomic.Int64
 
-	received, filled, overflowed, hasDropped, cancelled, timedOut atomic.Bool
+	received, filled, overflowed, hasDropped, cancelled atomic.Bool
 }
 
 func newSubscription(from *source, consumer transport.Subscription) *subscription {
@@ -70,8 +71,8 @@ func (s *subscription) resizable() bool {
 	return s.source.sizer.fixed == 0 && s.Window() != transport.NoWindow
 }
 
-func (s *subscription) wants(tag uint64) bool {
-	return tag <= s.lastWanted.Load() && !s.gone() && s.source.starting.Err() == nil
+func (s *subscription) wants(place uint64) bool {
+	return place <= s.lastWanted.Load() && !s.gone() && s.source.starting.Err() == nil
 }
 
 func (s *subscription) wantsAll() bool { return s.lastWanted.Load() == math.MaxUint64 }
@@ -96,8 +97,8 @@ func (s *subscription) done() {
 
 // started is told of each job whose handler is about to be called.
 func (s *subscription) started(j *job) {
-	if j.batch != nil && !j.batch.started.Swap(true) && j.raw.DeliveryTag > s.lastBatch.Load() {
-		s.lastBatch.Store(j.raw.DeliveryTag)
+	if j.batch != nil && !j.batch.started.Swap(true) && j.place > s.lastBatch.Load() {
+		s.lastBatch.Store(j.place)
 	}
 }
 
@@ -119,20 +120,21 @@ func (s *subscription) read() {
 		at := now()
 		s.source.backlog.together(func() {
 			for i := range burst {
-				s.receive(&job{message: message{raw: burst[i]}, sub: s, received: at})
+				s.receive(&job{message: message{raw: burst[i]}, sub: s, received: at, place: burst[i].DeliveryTag})
 			}
 		})
 		s.done()
 	}
-	// RabbitMQ 4.3 cancels a consumer that has timed out, and earlier versions close its channel.
-	cause := context.Cause(s.Life())
-	if cause == nil && !s.cancelled.Load() {
-		cause = errCancelled
+	if s.Life().Err() == nil && !s.cancelled.Load() {
+		s.end(errCancelled)
 	}
-	if cause != nil {
-		s.timedOut.Store(errors.Is(cause, errCancelled) || wire.Code(cause) == amqp.PreconditionFailed)
-		s.end(cause)
-	}
+}
+
+// timedOut reports whether the subscription has outlasted the consumer timeout.
+// RabbitMQ 4.3 then cancels it, and earlier versions close its channel.
+func (s *subscription) timedOut() bool {
+	cause := context.Cause(s.life)
+	return errors.Is(cause, errCancelled) || wire.Code(cause) == amqp.PreconditionFailed
 }
 
 func (s *subscription) receive(j *job) {
@@ -151,12 +153,28 @@ func (s *subscription) receive(j *job) {
 		budget *= firstWindowSlack
 	}
 	overflows := sizer.heldBytes.Add(j.entry.size) > budget && state.unsettled > 1 && state.bytes > budget/int64(len(from.sources))
-	if overflows && s.resizable() && !s.overflowed.Load() {
+	held := s.returned.holds(j)
+	if overflows && s.resizable() && !s.overflowed.Load() && s.mayHandBack() {
 		sizer.sawSize(len(j.raw.Body))
 		s.wantOnly(j.entry.tag - 1)
 		s.overflowed.Store(true)
 		task.Signal(from.review)
 	}
+	if !held {
+		s.accept(j)
+	}
+	if state.full {
+		s.filled.Store(true)
+		task.Signal(from.review)
+		if s.Window() < from.batchSize() {
+			from.backlog.flush()
+		}
+	}
+}
+
+// accept passes a delivery on to admission, if it is still wanted.
+func (s *subscription) accept(j *job) {
+	from := s.source
 	if !j.wanted() {
 		j.raw.Body = nil // the broker still has it
 		j.markDropped()
@@ -166,15 +184,8 @@ func (s *subscription) receive(j *job) {
 	from.sawDelivery(j)
 	from.admission.admit(j)
 	if !s.received.Load() {
-		sizer.sawSize(int(j.entry.size))
+		from.sizer.sawSize(int(j.entry.size))
 		s.received.Store(true)
-	}
-	if state.full {
-		s.filled.Store(true)
-		task.Signal(from.review)
-		if s.Window() < from.batchSize() {
-			from.backlog.flush()
-		}
 	}
 }
 
@@ -211,8 +222,15 @@ func (s *subscription) finished() bool {
 		return false
 	}
 	// A manual handler may be about to settle from another goroutine.
-	return from.settings.AcknowledgeMode != config.AcknowledgeManual || s.acker.state().unsettled == 0 ||
-		s.Window() == transport.NoWindow || now()-time.Duration(from.sizer.progress.Load()) > shortPause
+	return from.settings.AcknowledgeMode != config.AcknowledgeManual || s.Window() == transport.NoWindow ||
+		now()-time.Duration(from.sizer.progress.Load()) > shortPause || len(s.openCalls()) == 0
+}
+
+func (s *subscription) openCalls() (calls []*Call) {
+	for _, j := range s.acker.unsettled() {
+		calls = j.openCalls(calls)
+	}
+	return calls
 }
 
 // drain ends the deliveries without a cancel, which would let a standby start
@@ -222,10 +240,13 @@ func (s *subscription) drain(ctx context.Context, mustFill bool) bool {
 	s.acker.withhold(true)
 	since := now()
 	return s.await(ctx, func() bool {
-		quiet := now()-time.Duration(s.lastArrival.Load()) > quietTime+2*s.RoundTrip()
-		complete := !mustFill || quiet || now()-since > fillTime+2*s.RoundTrip() || s.acker.state().full
+		complete := !mustFill || s.quiet() || now()-since > fillTime+2*s.RoundTrip() || s.acker.state().full
 		return complete && s.finished()
 	})
+}
+
+func (s *subscription) quiet() bool {
+	return now()-time.Duration(s.lastArrival.Load()) > quietTime+2*s.RoundTrip()
 }
 
 // cancel ends the deliveries, and returns once those on their way have been read.
@@ -259,18 +280,12 @@ func (s *subscription) close() (blamed bool) {
 		s.wantOnly(0)
 		s.await(from.settling, s.finished)
 	}
-	if s.gone() {
-		select { // for the cause
-		case <-s.ended:
-		case <-from.closing.Done():
-		}
-	}
 	lost := s.gone()
 	state := s.acker.close()
 	s.end(amqp.ErrClosed)
 	from.sizer.held.Add(-int64(state.unsettled))
 	from.sizer.heldBytes.Add(-state.bytes)
-	if state.unsettled > 0 {
+	if state.unsettled > 0 && !s.returned.gathering() {
 		from.crashes.inSeries.Store(true)
 	}
 
@@ -278,7 +293,7 @@ func (s *subscription) close() (blamed bool) {
 	defer s.done()
 	blamed = s.revokeCalls()
 	// After another loss a call goes on, unless a replica could now start the next with its key.
-	if s.timedOut.Load() {
+	if s.timedOut() {
 		s.interrupt(errTimedOut)
 	} else if lost && from.ordered() {
 		s.interrupt(ErrStale)
@@ -292,13 +307,9 @@ func (s *subscription) close() (blamed bool) {
 // revokeCalls ends the calls that hold their message, and after a consumer
 // timeout counts as failed those that took most of their message's time.
 func (s *subscription) revokeCalls() (blamed bool) {
-	var calls []*Call
-	for _, j := range s.acker.unsettled() {
-		calls = j.openCalls(calls)
-	}
-	for _, c := range calls {
+	for _, c := range s.openCalls() {
 		j := c.job
-		toBlame := s.timedOut.Load() && 2*(now()-c.began) >= now()-j.received
+		toBlame := s.timedOut() && 2*(now()-c.began) >= now()-j.received
 		switch {
 		case c.move(revoked, held):
 			if toBlame {

@@ -95,6 +95,7 @@ func (g *Group) Run(ctx context.Context) {
 			reported = true
 			g.log.Warn("the partitions cannot be balanced", "error", err)
 		}
+		g.forget()
 	}
 }
 
@@ -184,6 +185,14 @@ func (g *Group) beat(ctx context.Context, kind string) *publish.Send {
 		return nil
 	}
 	return s
+}
+
+// forget gives up the assignment, which the others are about to change.
+func (g *Group) forget() {
+	if g.Owners()[0] != "" {
+		g.owners.Store(new(make([]string, len(g.partitions))))
+		g.changed()
+	}
 }
 
 func (g *Group) reassign(members []string) {
