@@ -28,6 +28,7 @@ type command struct {
 	Charset     string `json:"charset"`
 	Compression string `json:"compression"`
 	URL         string `json:"url"`
+	OrderKey    string `json:"orderKey"`
 }
 
 type answer struct {

@@ -1,7 +1,9 @@
 package springhare.interop.peer;
 
 import java.net.URI;
+import java.nio.charset.StandardCharsets;
 import java.util.List;
+import java.util.zip.CRC32;
 
 import org.springframework.amqp.core.Declarables;
 import org.springframework.amqp.core.Message;
@@ -24,7 +26,7 @@ import org.springframework.stereotype.Component;
 class Commands {
 
     record Command(String verb, String exchange, String key, List<Body> bodies,
-            String contentType, String charset, String compression, String url) {
+            String contentType, String charset, String compression, String url, String orderKey) {
     }
 
     private final RabbitTemplate template;
@@ -71,7 +73,20 @@ class Commands {
         if (!c.contentType().isEmpty()) {
             properties.setContentType(c.contentType());
         }
+        if (!c.orderKey().isEmpty()) {
+            stamp(properties, c.orderKey());
+        }
         return Peer.converter(c.charset().isEmpty() ? "UTF-8" : c.charset()).toMessage(body.payload(), properties);
+    }
+
+    /** Sets the headers of an order key, as docs/partitions.md shows. */
+    private static void stamp(MessageProperties properties, String key) {
+        var crc = new CRC32();
+        crc.update(key.getBytes(StandardCharsets.UTF_8));
+        properties.setHeader("springhare-order-key", key);
+        for (int count = 2; count <= 64; count *= 2) {
+            properties.setHeader("springhare-partition-of-" + count, (int) (crc.getValue() % count));
+        }
     }
 
     private static MessagePostProcessor compressor(Command c) {
