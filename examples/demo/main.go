@@ -1,6 +1,7 @@
 // Demo plays round robin, fair dispatch and throttling on a real RabbitMQ, and
 // draws who got which message. It then kills a service with an outbox and one
-// without, and counts their lost and doubled orders. Run it with make demo.
+// without, and counts their lost and doubled orders. Last, it shows partitions
+// moving as replicas come and go. Run it with make demo.
 //
 // It uses the broker that SPRINGHARE_TEST_BROKER names, else the one in its
 // application.yml, and deletes the queues and exchanges that it declares.
@@ -82,5 +83,5 @@ func run(ctx context.Context) (err error) {
 		return err
 	}
 	display.drawCrashes(len(acts)+1, crashes)
-	return nil
+	return display.playPartitions(ctx, len(acts)+2, sender.Template())
 }

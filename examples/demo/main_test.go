@@ -78,7 +78,8 @@ func TestDemoDrawsEveryScene(t *testing.T) {
 	assert.Positive(t, lead, "fair dispatch favours the fast listener")
 
 	// What the shop without an outbox loses depends on where the kills fall.
-	assert.Regexp(t, `commits, and then sends +300 orders, .*\n +outbox and inbox +300 orders, [12]\d kills:  0 lost,  0 doubled$`, strings.Join(printed(), "\n"))
+	assert.Regexp(t, `commits, and then sends +300 orders, .*\n +outbox and inbox +300 orders, [12]\d kills:  0 lost,  0 doubled\n`, strings.Join(printed(), "\n"))
+	checkPartitionScene(t, strings.Join(printed(), "\n"))
 }
 
 func TestAnInterruptedDemoLeavesNothingBehind(t *testing.T) {
