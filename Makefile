@@ -11,7 +11,7 @@ PKG ?= ./...
 # PKG narrows a target to packages of one module: the root, unless MODULES names another.
 MODULES ?= $(if $(filter ./...,$(PKG)),. examples internal/lab,.)
 
-.PHONY: help test demo faults soak interop bench bench-outbox lint
+.PHONY: help test demo faults soak interop bench bench-outbox bench-partitions lint
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,7 +19,7 @@ help: ## List the targets
 test: ## Run the tests on a real RabbitMQ and real databases (PKG=./listener/... narrows them)
 	$(WITH_BROKER) sh -c 'for module in $(MODULES); do (cd $$module && $(GO_TEST) $(PKG)) || failed=1; done; exit $${failed:-0}'
 
-demo: ## Show round robin, fair dispatch, throttling and the outbox
+demo: ## Show round robin, fair dispatch, throttling, the outbox and partitions
 	@$(WITH_BROKER) go run -C examples ./demo
 
 faults: ## Run the long fault suite and 500 generated cases
@@ -37,6 +37,9 @@ bench: ## Run the benchmark (BENCH passes arguments)
 
 bench-outbox: ## Run the outbox's benchmark (BENCH passes arguments)
 	$(WITH_BROKER) go run -C internal/lab ./bench/outbox $(BENCH)
+
+bench-partitions: ## Run the benchmark of partitions (BENCH passes arguments)
+	$(WITH_BROKER) go run -C internal/lab ./bench/partitions $(BENCH)
 
 lint: $(LINT) ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet -tags faults,interop $(PKG) && "$(LINT)" run $(PKG)) || exit 1; done
