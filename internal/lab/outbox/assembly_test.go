@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"os/exec"
 	"testing"
-	"testing/fstest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -14,8 +13,6 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
-	"go.uber.org/fx"
-	"go.uber.org/fx/fxtest"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
@@ -47,17 +44,11 @@ func doubler(box *sqlBox) listener.Listener {
 	})
 }
 
-func TestUnderFxWithTheKit(t *testing.T) {
+// The production example's tests do the same under fx.
+func TestWithTheKit(t *testing.T) {
 	t.Parallel()
 	kit, box := haretest.New(t), inMemory(t)
-	app := fxtest.New(t,
-		fx.Supply(box),
-		framework.Module(config.FS(fstest.MapFS{"application.yml": {}})),
-		framework.ProvideOptions((*sqlBox).Option),
-		framework.Options(kit.Option()),
-		framework.Listeners(doubler),
-	).RequireStart()
-	defer app.RequireStop()
+	require.NoError(t, haretest.Start(t, config.Default(), kit.Option(), box.Option()).Listen(doubler(box)))
 
 	for _, id := range []string{"a", "a", "b"} {
 		assert.Equal(t, listener.Acked, kit.Deliver("in", 21, template.MessageID(id)).Outcome)
