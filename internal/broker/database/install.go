@@ -18,7 +18,7 @@ import (
 	"github.com/springhare/springhare/internal/broker"
 )
 
-// EnvDebian, if set, takes Debian's packages even where conda-forge's are to be had.
+// EnvDebian names a variable that, if set, takes Debian's packages even where conda-forge's are to be had.
 const EnvDebian = "SPRINGHARE_TEST_DEBIAN_DATABASES"
 
 // ErrNotInstalled means that this machine has no such server to start.
