@@ -10,6 +10,9 @@
 // which SPRING_RABBITMQ_ADDRESSES names:
 //
 //	go run ./internal/broker/withbroker -app go run -C examples ./rpc
+//
+// With -app and no command, it prints that variable for other terminals, and
+// keeps the node until it is interrupted.
 package main
 
 import (
@@ -25,17 +28,25 @@ import (
 	"github.com/springhare/springhare/internal/broker"
 )
 
-const interrupted = 130
+const (
+	interrupted  = 130
+	envAddresses = "SPRING_RABBITMQ_ADDRESSES"
+)
 
 func main() {
 	app := flag.Bool("app", false, "name a throwaway node in SPRING_RABBITMQ_ADDRESSES")
 	flag.Parse()
-	if flag.NArg() == 0 {
-		fmt.Fprintln(os.Stderr, "usage: withbroker [-app] COMMAND [ARGUMENT...]")
+	if flag.NArg() == 0 && !*app {
+		fmt.Fprintln(os.Stderr, "usage: withbroker [-app] COMMAND [ARGUMENT...]\n       withbroker -app")
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *app, flag.Arg(0), flag.Args()[1:])
+	var err error
+	if flag.NArg() == 0 {
+		err = serve(ctx)
+	} else {
+		err = run(ctx, *app, flag.Arg(0), flag.Args()[1:])
+	}
 	signalled := ctx.Err() != nil
 	stop()
 
@@ -49,6 +60,22 @@ func main() {
 		fmt.Fprintln(os.Stderr, "withbroker:", err)
 		os.Exit(1)
 	}
+}
+
+// serve keeps a node until the context ends.
+func serve(ctx context.Context) error {
+	if _, err := broker.Install(ctx, os.Stderr); err != nil {
+		return err
+	}
+	node, err := broker.Start(ctx)
+	if err != nil {
+		return err
+	}
+	defer node.Stop()
+	fmt.Fprintln(os.Stderr, "RabbitMQ runs until Ctrl-C. To use it in another terminal:")
+	fmt.Printf("export %s='%s'\n", envAddresses, node.URL())
+	<-ctx.Done()
+	return nil
 }
 
 func run(ctx context.Context, app bool, name string, args []string) error {
@@ -79,7 +106,7 @@ func run(ctx context.Context, app bool, name string, args []string) error {
 	defer node.Stop()
 	cmd.Env = append(cmd.Env, broker.EnvBroker+"="+node.URL(), broker.EnvNode+"="+node.Dir())
 	if app { // never for tests, since it would override the settings that they load
-		cmd.Env = append(cmd.Env, "SPRING_RABBITMQ_ADDRESSES="+node.URL())
+		cmd.Env = append(cmd.Env, envAddresses+"="+node.URL())
 	}
 	return cmd.Run()
 }
