@@ -1,3 +1,3 @@
 // Package manual tests the manual: it compiles the Go blocks of every page,
-// loads the YAML blocks and follows the links.
+// loads the YAML blocks, follows the links and runs the tutorial.
 package manual

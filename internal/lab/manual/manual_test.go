@@ -27,6 +27,9 @@ import (
 
 const module = "github.com/springhare/springhare/"
 
+// tutorial is the page whose files make up one program, which a test of its own builds.
+const tutorial = "tutorial.md"
+
 // importable is what a block of declarations may use without importing it,
 // by the last element of the path or by the name before an equals sign.
 var importable = strings.Fields(`
@@ -142,6 +145,9 @@ func TestGoBlocksCompile(t *testing.T) {
 	}
 	var packages []string
 	for _, p := range pages(t) {
+		if filepath.Base(p.path) == tutorial {
+			continue
+		}
 		for _, source := range p.sources(t) {
 			dir := fmt.Sprint("./blocks/p", len(packages))
 			add(dir+"/block.go", source)
