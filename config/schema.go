@@ -95,7 +95,7 @@ func listenerSpecs(section string) []keySpec {
 		keySpec{name: section + "retry.max-retries", successor: section + "retry.max-attempts", convert: retriesToAttempts, age: -1},
 		keySpec{name: section + "transaction-size", successor: section + "batch-size", age: 1},
 		noEffect(section+"retry.stateless", flag, "retry.enabled retries in place, and retry.delays in the broker"),
-		noEffect(section+"force-stop", flag, "a stop always hands back the messages that were not started"),
+		noEffect(section+"force-stop", flag, "a stop finishes the messages that a listener holds, within shutdown-timeout"),
 		noEffect(section+"consumer-batch-enabled", flag, "a listener made with listener.Batch gets batches"),
 		noEffect(section+"observation-enabled", flag, whyObservation),
 	)
