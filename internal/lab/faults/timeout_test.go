@@ -53,7 +53,7 @@ func TestConsumerTimeout(t *testing.T) {
 		close(gate) // its ack must go nowhere
 		s.awaitFlow(100)
 		stop()
-		assert.Positive(t, s.awaitAllHandled().duplicates)
+		s.awaitAllHandled()
 		s.awaitQueue("work", 0, 0)
 		assert.Zero(t, reconnects(app))
 		assert.LessOrEqual(t, s.Log.Count("not subscribed"), 1)

@@ -166,6 +166,9 @@ func (r *run) checkParked(m *message) {
 	if count(m.calls, service.Fail, service.Panic) == 0 && count(m.calls, service.Requeue) > 0 {
 		attempts = maxDeliveries
 	}
+	if r.retry == byCircle && r.producerBatch > 0 {
+		attempts = 1 // a part cannot be dead-lettered alone, so it is parked
+	}
 	switch {
 	case len(m.parked) == 0:
 	case r.behaviours[m.id].spoil != nil, count(m.calls, service.Reject) > 0, count(m.calls, service.Exit) > 1:
