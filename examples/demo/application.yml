@@ -1,4 +1,4 @@
-# Each scene activates one of these profiles.
+# Each scenario activates one of these profiles.
 spring:
   application.name: springhare-demo
   rabbitmq:

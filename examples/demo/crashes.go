@@ -18,26 +18,26 @@ import (
 )
 
 const (
-	// A shop is killed up to shopKills times, each a moment after commitsPerLife commits.
-	shopKills      = 20
-	commitsPerLife = 25
+	// A shop is killed up to shopKills times, each just after it has made commitsPerRun commits.
+	shopKills     = 20
+	commitsPerRun = 25
 )
 
-// crashScene kills a shop again and again, and then counts what became of its orders.
-type crashScene struct {
+// crashScenario kills a shop again and again, and then counts what became of its orders.
+type crashScenario struct {
 	caption string
 	outbox  bool
 
-	// What perform finds.
+	// What run finds.
 	kills, orders, lost, doubled int
 }
 
-func crashScenes() []*crashScene {
-	return []*crashScene{{caption: "commits, and then sends"}, {caption: "outbox and inbox", outbox: true}}
+func crashScenarios() []*crashScenario {
+	return []*crashScenario{{caption: "commits, and then sends"}, {caption: "outbox and inbox", outbox: true}}
 }
 
-// perform plays the scene on a queue and a database of its own, which it removes even if interrupted.
-func (c *crashScene) perform(ctx context.Context, sender *template.Template) (err error) {
+// run runs the scenario on a queue and a database of its own, which it removes even if interrupted.
+func (c *crashScenario) run(ctx context.Context, sender *template.Template) (err error) {
 	dir, err := os.MkdirTemp("", "springhare-demo-")
 	if err != nil {
 		return err
@@ -54,18 +54,18 @@ func (c *crashScene) perform(ctx context.Context, sender *template.Template) (er
 	}
 
 	admin := sender.Admin()
-	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*patience)
+	cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*timeout)
 	defer cancel()
 	defer func() {
 		for _, suffix := range []string{"", ".crashes", ".dlq"} { // a listener declares the others as it needs them
-			err = errors.Join(err, admin.DeleteQueue(steady, s.Queue+suffix))
+			err = errors.Join(err, admin.DeleteQueue(cleanupCtx, s.Queue+suffix))
 		}
 	}()
-	if err := admin.Declare(steady, config.Topology{Queues: []config.Queue{{Name: s.Queue}}}); err != nil {
+	if err := admin.Declare(cleanupCtx, config.Topology{Queues: []config.Queue{{Name: s.Queue}}}); err != nil {
 		return err
 	}
 	for killed, waiting := true, 0; killed || waiting > 0; {
-		if killed, err = s.live(ctx, c.kills < shopKills); err != nil {
+		if killed, err = s.runProcess(ctx, c.kills < shopKills); err != nil {
 			return err
 		} else if killed {
 			c.kills++
@@ -79,8 +79,8 @@ func (c *crashScene) perform(ctx context.Context, sender *template.Template) (er
 		FROM (SELECT (SELECT count(*) FROM reservations r WHERE r.id = o.id) AS n FROM orders o)`).Scan(&c.orders, &c.lost, &c.doubled)
 }
 
-// live runs the shop in a process, until that ends by itself or is killed as by kill -9.
-func (s shop) live(ctx context.Context, mortal bool) (killed bool, err error) {
+// runProcess runs the shop in a child process until that ends. With mayKill, it kills it midway, as by kill -9.
+func (s shop) runProcess(ctx context.Context, mayKill bool) (killed bool, err error) {
 	program, err := os.Executable()
 	if err != nil {
 		return false, err
@@ -99,7 +99,7 @@ func (s shop) live(ctx context.Context, mortal bool) (killed bool, err error) {
 		return false, err
 	}
 	for lines, commits := bufio.NewScanner(output), 1; lines.Scan(); commits++ {
-		if mortal && commits == commitsPerLife {
+		if mayKill && commits == commitsPerRun {
 			time.Sleep(mathrand.N(3 * time.Millisecond))
 			killed = cmd.Process.Kill() == nil
 		}
@@ -110,10 +110,10 @@ func (s shop) live(ctx context.Context, mortal bool) (killed bool, err error) {
 	return killed, context.Cause(ctx)
 }
 
-func (s screen) drawCrashes(number int, scenes []*crashScene) {
+func (s screen) drawCrashes(number int, scenarios []*crashScenario) {
 	fmt.Fprintf(s.out, "\n%s: a shop on SQLite reserves stock for each order, and is killed again and again\n\n",
 		s.styled(bold, fmt.Sprintf("%d. Crashes", number)))
-	for _, c := range scenes {
+	for _, c := range scenarios {
 		style := green
 		if c.lost+c.doubled > 0 {
 			style = yellow

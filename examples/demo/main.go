@@ -1,4 +1,4 @@
-// Demo plays round robin, fair dispatch and throttling on a real RabbitMQ, and
+// Demo runs round robin, fair dispatch and throttling on a real RabbitMQ, and
 // draws who got which message. It then kills a service with an outbox and one
 // without, and counts their lost and doubled orders. Last, it shows partitions
 // moving as replicas come and go. Run it with make demo.
@@ -22,14 +22,14 @@ import (
 	"github.com/springhare/springhare/framework"
 )
 
-// patience bounds the whole demo, and again the clearing up after it.
-const patience = 2 * time.Minute
+// timeout limits the whole demo. The cleanup after it gets as long again.
+const timeout = 2 * time.Minute
 
 func main() {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	var err error
-	if job := os.Getenv(envJob); job != "" {
-		err = runJob(job)
+	if spec := os.Getenv(envChild); spec != "" {
+		err = runChild(spec)
 	} else if shop := os.Getenv(envShop); shop != "" {
 		err = runShop(shop)
 	} else {
@@ -42,9 +42,9 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	ctx, unhook := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	defer unhook()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, stopSignals := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stopSignals()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	cfg, err := loadConfig()
 	if err != nil {
@@ -59,29 +59,29 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, sender.Stop(context.Background())) }()
 
-	// The scenes mostly sleep, so all play at once, each on a queue of its own.
-	acts := programme()
-	playing, sceneCtx := errgroup.WithContext(ctx)
-	for _, act := range acts {
-		for _, scene := range act.scenes {
-			playing.Go(func() error { return scene.perform(sceneCtx, sender.Template()) })
+	// The scenarios mostly sleep, so all run at once, each on a queue of its own.
+	sections := allSections()
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, section := range sections {
+		for _, scenario := range section.scenarios {
+			group.Go(func() error { return scenario.run(groupCtx, sender.Template()) })
 		}
 	}
-	if err := playing.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	display := screen{os.Stdout, wantsColour(os.Stdout)}
-	display.draw(acts)
+	display.draw(sections)
 
 	// These keep the cores busy, which would upset the timing of the others.
-	crashes := crashScenes()
-	playing, sceneCtx = errgroup.WithContext(ctx)
-	for _, scene := range crashes {
-		playing.Go(func() error { return scene.perform(sceneCtx, sender.Template()) })
+	crashes := crashScenarios()
+	group, groupCtx = errgroup.WithContext(ctx)
+	for _, scenario := range crashes {
+		group.Go(func() error { return scenario.run(groupCtx, sender.Template()) })
 	}
-	if err := playing.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	display.drawCrashes(len(acts)+1, crashes)
-	return display.playPartitions(ctx, len(acts)+2, sender.Template())
+	display.drawCrashes(len(sections)+1, crashes)
+	return display.showPartitions(ctx, len(sections)+2, sender.Template())
 }

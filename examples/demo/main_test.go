@@ -18,7 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(envJob)+os.Getenv(envShop) != "" {
+	if os.Getenv(envChild)+os.Getenv(envShop) != "" {
 		main()
 		return
 	}
@@ -47,7 +47,7 @@ func prepare(t *testing.T) (printed func() []string, declared func() int) {
 
 var drawnRow = regexp.MustCompile(`(after stop|\w+) ([■·]{20}) +(\d+)$`)
 
-func TestDemoDrawsEveryScene(t *testing.T) {
+func TestDemoDrawsEveryScenario(t *testing.T) {
 	printed, declared := prepare(t)
 	require.NoError(t, run(t.Context()))
 	assert.Zero(t, declared())
@@ -79,7 +79,7 @@ func TestDemoDrawsEveryScene(t *testing.T) {
 
 	// What the shop without an outbox loses depends on where the kills fall.
 	assert.Regexp(t, `commits, and then sends +300 orders, .*\n +outbox and inbox +300 orders, [12]\d kills:  0 lost,  0 doubled\n`, strings.Join(printed(), "\n"))
-	checkPartitionScene(t, strings.Join(printed(), "\n"))
+	checkPartitions(t, strings.Join(printed(), "\n"))
 }
 
 func TestAnInterruptedDemoLeavesNothingBehind(t *testing.T) {

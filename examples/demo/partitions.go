@@ -24,8 +24,8 @@ const (
 	balanceLimit = 6 * time.Second
 )
 
-// partitionScene starts and stops replicas while messages flow, and records who handles each partition.
-type partitionScene struct {
+// partitionScenario starts and stops replicas while messages flow, and records who handles each partition.
+type partitionScenario struct {
 	queue    config.Queue
 	replicas map[string]*framework.App
 	sent     int
@@ -44,23 +44,23 @@ type partitionStep struct {
 	took    time.Duration
 }
 
-// playPartitions plays the scene on a queue of its own, which it removes even if interrupted, and draws it.
-func (s screen) playPartitions(ctx context.Context, number int, sender *template.Template) (err error) {
-	p := &partitionScene{
+// showPartitions runs the scenario on a queue of its own, which it removes even if interrupted, and draws it.
+func (s screen) showPartitions(ctx context.Context, number int, sender *template.Template) (err error) {
+	p := &partitionScenario{
 		queue: config.Queue{Name: "springhare.demo-" + rand.Text(), Partitions: partitions}, replicas: map[string]*framework.App{},
 	}
 	admin := sender.Admin()
-	steady, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*patience)
+	cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*timeout)
 	defer cancel()
 	defer func() {
 		for _, app := range p.replicas {
-			err = errors.Join(err, app.Stop(steady))
+			err = errors.Join(err, app.Stop(cleanupCtx))
 		}
 		for _, suffix := range []string{"", ".crashes", ".dlq"} {
-			err = errors.Join(err, admin.DeleteQueue(steady, p.queue.Name+suffix))
+			err = errors.Join(err, admin.DeleteQueue(cleanupCtx, p.queue.Name+suffix))
 		}
 	}()
-	if err := admin.Declare(steady, config.Topology{Queues: []config.Queue{p.queue}}); err != nil {
+	if err := admin.Declare(cleanupCtx, config.Topology{Queues: []config.Queue{p.queue}}); err != nil {
 		return err
 	}
 	for _, name := range []string{"A", "B", "C", "A", "B"} {
@@ -76,7 +76,7 @@ func (s screen) playPartitions(ctx context.Context, number int, sender *template
 }
 
 // step starts or stops a replica, and sends until the partitions are shared evenly.
-func (p *partitionScene) step(ctx context.Context, sender *template.Template, name string) error {
+func (p *partitionScenario) step(ctx context.Context, sender *template.Template, name string) error {
 	change, caption := p.join, name+" joins"
 	if p.replicas[name] != nil {
 		change, caption = p.leave, name+" stops"
@@ -97,7 +97,7 @@ func (p *partitionScene) step(ctx context.Context, sender *template.Template, na
 	return err
 }
 
-func (p *partitionScene) join(ctx context.Context, name string) error {
+func (p *partitionScenario) join(ctx context.Context, name string) error {
 	cfg, err := loadConfig()
 	if err != nil {
 		return err
@@ -114,13 +114,13 @@ func (p *partitionScene) join(ctx context.Context, name string) error {
 	})), app.Start(context.WithoutCancel(ctx)))
 }
 
-func (p *partitionScene) leave(ctx context.Context, name string) error {
+func (p *partitionScenario) leave(ctx context.Context, name string) error {
 	defer delete(p.replicas, name)
 	return p.replicas[name].Stop(context.WithoutCancel(ctx))
 }
 
 // sendRound sends the next number of each key.
-func (p *partitionScene) sendRound(ctx context.Context, sender *template.Template) (err error) {
+func (p *partitionScenario) sendRound(ctx context.Context, sender *template.Template) (err error) {
 	var sends [orderKeys]*template.Pending
 	for key := range sends {
 		sends[key] = sender.SendAsync(ctx, "", p.queue.Name, p.sent, template.OrderKey(strconv.Itoa(key)))
@@ -132,7 +132,7 @@ func (p *partitionScene) sendRound(ctx context.Context, sender *template.Templat
 	return err
 }
 
-func (p *partitionScene) record(replica string, m *listener.Message[int]) {
+func (p *partitionScenario) record(replica string, m *listener.Message[int]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	key, round := m.Body%orderKeys, m.Body/orderKeys
@@ -143,14 +143,14 @@ func (p *partitionScene) record(replica string, m *listener.Message[int]) {
 	p.readers[crc32.ChecksumIEEE([]byte(m.OrderKey))%partitions] = replica
 }
 
-func (p *partitionScene) progress() (readers [partitions]string, handled int) {
+func (p *partitionScenario) progress() (readers [partitions]string, handled int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.readers, p.handled
 }
 
 // even reports whether the running replicas read all partitions, in shares that differ by one at most.
-func (p *partitionScene) even(readers [partitions]string) bool {
+func (p *partitionScenario) even(readers [partitions]string) bool {
 	total, least := 0, partitions/len(p.replicas)
 	for name := range p.replicas {
 		if share := strings.Count(strings.Join(readers[:], ""), name); share == least || share == least+1 {
@@ -162,7 +162,7 @@ func (p *partitionScene) even(readers [partitions]string) bool {
 	return total == partitions
 }
 
-func (s screen) drawPartitions(number int, p *partitionScene) {
+func (s screen) drawPartitions(number int, p *partitionScenario) {
 	fmt.Fprintf(s.out, "\n%s: replicas share them by themselves, and each key keeps its order\n\n", s.styled(bold, fmt.Sprintf("%d. Partitions", number)))
 	fmt.Fprintf(s.out, "   %-12s", "partition")
 	for partition := range partitions {

@@ -16,27 +16,27 @@ import (
 	"github.com/springhare/springhare/framework"
 )
 
-// envJob makes this program the second process of a scene. That prints
+// envChild makes this program the second process of a scenario. That prints
 // listeningLine and then the number of each message, until its input closes.
 const (
-	envJob        = "SPRINGHARE_DEMO_JOB"
+	envChild      = "SPRINGHARE_DEMO_CHILD"
 	listeningLine = "listening"
 )
 
-// job is what the second process is to do.
-type job struct {
+// childSpec is what the second process is to do.
+type childSpec struct {
 	Profile, Queue string
 	Worker         worker
 }
 
-// runJob is the second process. It leaves signals to the first, which stops it.
-func runJob(encoded string) error {
+// runChild is the second process. It leaves signals to the first, which stops it.
+func runChild(encoded string) error {
 	signal.Ignore(os.Interrupt)
-	var j job
-	if err := json.Unmarshal([]byte(encoded), &j); err != nil {
+	var spec childSpec
+	if err := json.Unmarshal([]byte(encoded), &spec); err != nil {
 		return err
 	}
-	cfg, err := loadConfig(j.Profile)
+	cfg, err := loadConfig(spec.Profile)
 	if err != nil {
 		return err
 	}
@@ -44,10 +44,10 @@ func runJob(encoded string) error {
 	if err != nil {
 		return err
 	}
-	if err := app.Listen(j.Worker.listener(cfg, j.Queue, func(number int) { fmt.Println(number) })); err != nil {
+	if err := app.Listen(spec.Worker.listener(cfg, spec.Queue, func(number int) { fmt.Println(number) })); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if err := app.Start(ctx); err != nil {
 		return err
@@ -66,17 +66,17 @@ type process struct {
 	err   error // once ended
 }
 
-func startProcess(j job, handled func(number int)) (*process, error) {
+func startProcess(spec childSpec, handled func(number int)) (*process, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := json.Marshal(j)
+	encoded, err := json.Marshal(spec)
 	if err != nil {
 		return nil, err
 	}
 	p := &process{cmd: exec.Command(program), ended: make(chan struct{})}
-	p.cmd.Env = append(os.Environ(), envJob+"="+string(encoded))
+	p.cmd.Env = append(os.Environ(), envChild+"="+string(encoded))
 	p.cmd.Stderr = os.Stderr
 	if p.input, err = p.cmd.StdinPipe(); err != nil {
 		return nil, err

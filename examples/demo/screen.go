@@ -27,26 +27,26 @@ func wantsColour(out *os.File) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
-func (s screen) draw(acts []act) {
+func (s screen) draw(sections []section) {
 	fmt.Fprintf(s.out, "Each strip is %d messages in the order sent. A ■ is one that went there.\n", messages)
-	for i, act := range acts {
-		fmt.Fprintf(s.out, "\n%s: %s\n", s.styled(bold, fmt.Sprintf("%d. %s", i+1, act.title)), act.moral)
-		for _, scene := range act.scenes {
+	for i, section := range sections {
+		fmt.Fprintf(s.out, "\n%s: %s\n", s.styled(bold, fmt.Sprintf("%d. %s", i+1, section.title)), section.summary)
+		for _, scenario := range section.scenarios {
 			fmt.Fprintln(s.out)
-			s.drawScene(scene)
+			s.drawScenario(scenario)
 		}
 	}
 }
 
-// drawScene puts the settings and the caption to the left of the first two rows.
-func (s screen) drawScene(scene *scene) {
-	for i, r := range scene.rows {
+// drawScenario puts the settings and the caption to the left of the first two rows.
+func (s screen) drawScenario(scenario *scenario) {
+	for i, r := range scenario.rows {
 		label, style := "", blue
 		switch i {
 		case 0:
-			label, style = scene.settings, green
+			label, style = scenario.settings, green
 		case 1:
-			label, style = scene.caption, yellow
+			label, style = scenario.caption, yellow
 		}
 		count := s.styled(bold, fmt.Sprintf("%2d", len(r.numbers)))
 		fmt.Fprintf(s.out, "   %-39s %10s %s %s\n", label, r.name, s.strip(r.numbers, style), count)

@@ -48,7 +48,7 @@ func runShop(encoded string) (err error) {
 		return err
 	}
 	defer db.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	cfg, err := loadConfig()
 	if err != nil {
