@@ -5,18 +5,19 @@ package interop_test
 import (
 	"fmt"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
 )
 
 func (s *services) TestAKeyFromJavaReachesThePartitionThatItDoesFromGo() {
-	r := s.broker()
-	t := r.Start(`topology:
-	exchanges: [{name: accounts, type: fanout}]
-	queues:
-	- {name: plain, bindings: [{exchange: accounts}]}
-	- {name: many, partitions: 16, bindings: [{exchange: accounts}]}`).Template()
+	cfg, bindings := s.load(), []config.Binding{{Exchange: "accounts"}}
+	cfg.Topology = config.Topology{
+		Exchanges: []config.Exchange{{Name: "accounts", Type: "fanout"}},
+		Queues:    []config.Queue{{Name: "plain", Bindings: bindings}, {Name: "many", Partitions: 16, Bindings: bindings}},
+	}
+	r, t := s.broker(), s.start(cfg).Template()
 	depths := map[string]int{}
 	for i := range 12 {
 		key := fmt.Sprint("Zoë 🐇 ", i)
