@@ -103,3 +103,13 @@ func TestWhatIsLeftInAnOldQueueCanBeReplayedToTheNew(t *testing.T) {
 	assert.Equal(t, []int{0, 1, 2, 0, 1}, c.drain("work.v2"))
 	assert.Equal(t, queueState{Name: "work", State: stateOK}, asJSON[moveReport](c, "topology", "move", "work", "work.v2").Left)
 }
+
+func TestWhatIsLeftInOldPartitionsCanBeReplayedToTheNewQueue(t *testing.T) {
+	c := newTool(t, "topology.queues: [{name: work, partitions: 2}, {name: work.v2}]")
+	c.ok("topology", "apply")
+	c.Fill("work.0-of-2", 2)
+	c.Fill("work.1-of-2", 3)
+	assert.Equal(t, "Replayed 3 of 5 parked messages to work.v2.\n", c.ok("parked", "replay", "--from", "work", "--to", "work.v2", "--limit", "3"))
+	assert.Equal(t, "Replayed 2 of 2 parked messages to work.v2.\n", c.ok("parked", "replay", "--from", "work", "--to", "work.v2"))
+	assert.Equal(t, []int{0, 1, 0, 1, 2}, c.drain("work.v2"))
+}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 )
 
@@ -145,4 +146,13 @@ func TestInterruptedReplayRepeatsNothing(t *testing.T) {
 	assert.NotEmpty(t, left)
 	assert.Equal(t, upTo(n, nil), append(replayed, left...))
 	assert.Contains(t, replay.Stdout.(*strings.Builder).String(), fmt.Sprintf("Replayed %d of %d", len(replayed), n))
+}
+
+func TestAReplayedRequestHasNoDeadline(t *testing.T) {
+	c := newTool(t, "topology.queues: [{name: work, type: quorum}]")
+	c.ok("topology", "apply")
+	c.Publish("work", amqp.Publishing{Expiration: "0", Headers: amqp.Table{wire.HeaderDeadline: int64(1)}})
+	c.AwaitReady("work.dlq", 1)
+	c.ok("parked", "replay", "work")
+	assert.NotContains(t, c.Take("work", 1)[0].Headers, wire.HeaderDeadline, "a listener would drop it")
 }

@@ -130,7 +130,7 @@ func replayed(d *amqp.Delivery, r Record) amqp.Publishing {
 	m := wire.Returning(d, wire.Origin{Exchange: r.Exchange, Key: r.Key})
 	for _, name := range [...]string{
 		wire.HeaderException, wire.HeaderStackTrace, wire.HeaderOriginalExchange, wire.HeaderOriginalKey,
-		wire.HeaderParkedAt, wire.HeaderParkedAttempts, wire.HeaderUnreadable, headerRenewed,
+		wire.HeaderParkedAt, wire.HeaderParkedAttempts, wire.HeaderUnreadable, wire.HeaderDeadline, headerRenewed,
 	} {
 		delete(m.Headers, name)
 	}

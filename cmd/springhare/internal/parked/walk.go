@@ -107,6 +107,40 @@ func (w Walk) Run(ctx context.Context) (Counts, error) {
 		return Counts{}, err
 	}
 	w.Reason = strings.ToLower(w.Reason)
+	if w.From != "" {
+		count, err := topology.PartitionCount(ctx, session, w.From)
+		if err != nil {
+			return Counts{}, about(w.From, err)
+		}
+		if count > 0 {
+			return w.throughPartitions(ctx, session, count)
+		}
+	}
+	return w.through(ctx, session)
+}
+
+// throughPartitions walks each partition of From, whose own queue holds nothing.
+func (w Walk) throughPartitions(ctx context.Context, session *link.Session, count int) (total Counts, err error) {
+	for _, name := range wire.PartitionQueues(w.From, count) {
+		var counts Counts
+		if part := w; w.Limit == 0 || total.Selected < w.Limit {
+			part.From, part.Limit = name, max(w.Limit-total.Selected, 0)
+			counts, err = part.through(ctx, session)
+		} else {
+			var q amqp.Queue
+			q, err = topology.Inspect(ctx, session, name)
+			counts.Parked, err = q.Messages, about(name, err)
+		}
+		total = Counts{total.Parked + counts.Parked, total.Selected + counts.Selected, total.Done + counts.Done}
+		if err != nil {
+			break
+		}
+	}
+	return total, err
+}
+
+// through walks one queue.
+func (w Walk) through(ctx context.Context, session *link.Session) (Counts, error) {
 	r := walker{Walk: w, id: wire.NewID(), window: firstWindow, reader: reader{session: session, queue: w.Source()}}
 	if exists, err := r.survey(ctx, session); err != nil || !exists {
 		return r.Counts, err
@@ -123,7 +157,7 @@ func (w Walk) Run(ctx context.Context) (Counts, error) {
 		case <-work.Done():
 		}
 	})
-	err = about(w.Source(), r.run(work, ctx))
+	err := about(w.Source(), r.run(work, ctx))
 	r.reader.release(work)
 	cancel()
 	watchdog.Join()
