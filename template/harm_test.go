@@ -2,6 +2,7 @@ package template_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -17,6 +18,7 @@ import (
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/broker/scripted"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
 
@@ -142,17 +144,44 @@ func TestARequestExpiresWhenItsCallerStopsWaiting(t *testing.T) {
 	}
 }
 
-func TestAUsersLimitOnChannelsIsWorkedWithin(t *testing.T) {
-	t.Parallel()
+// limitedTo returns a vhost as a user sees it whose connections may have that many channels in all.
+func limitedTo(t *testing.T, channels int) *testapp.Broker {
 	url, admin, ctx := brokertest.Vhost(t), brokertest.Admin(t), testapp.Context(t)
 	uri, err := amqp.ParseURI(url)
 	require.NoError(t, err)
 	uri.Username = "limited-" + uri.Vhost
 	require.NoError(t, admin.AddUser(ctx, uri.Username, uri.Password, uri.Vhost))
-	_, err = admin.Eval(ctx, fmt.Sprintf(`ok = rabbit_auth_backend_internal:set_user_limits(<<%q>>, #{<<"max-channels">> => 3}, <<"test">>)`, uri.Username))
+	_, err = admin.Eval(ctx, fmt.Sprintf(`ok = rabbit_auth_backend_internal:set_user_limits(<<%q>>, #{<<"max-channels">> => %d}, <<"test">>)`, uri.Username, channels))
 	require.NoError(t, err)
+	r := testapp.At(t, url)
+	r.URL = uri.String()
+	return r
+}
 
-	tmpl := testapp.At(t, uri.String()).Start("").Template()
+func TestSendersLeaveListenersTheirShareOfAUsersChannels(t *testing.T) {
+	t.Parallel()
+	r, ctx := limitedTo(t, 6), testapp.Context(t)
+	app := r.Start("topology.queues: [{name: work}]")
+	for _, exchange := range []string{"", "amq.direct", "amq.topic", "amq.fanout", "amq.headers"} {
+		require.NoError(t, app.Template().Send(ctx, exchange, "work", 1, template.Mandatory(false)))
+	}
+	require.NoError(t, app.Listen(listener.Handle("work", func(context.Context, *listener.Message[int]) error {
+		return listener.Reject(errors.New("no"))
+	})))
+	r.Take("work.dlq", 1)
+}
+
+func TestAStartIsRefusedThatWouldLeaveNoChannelForParking(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	app := r.Build(r.Config("requested-channel-max: 2\ntopology.queues: [{name: a}, {name: b}]"))
+	require.NoError(t, app.Listen(listener.Handle("a", func(context.Context, *listener.Message[int]) error { return nil }, listener.AlsoFrom("b"))))
+	assert.ErrorContains(t, app.Start(testapp.Context(t)), "a connection may have 2 channels")
+}
+
+func TestAUsersLimitOnChannelsIsWorkedWithin(t *testing.T) {
+	t.Parallel()
+	tmpl, ctx := limitedTo(t, 3).Start("").Template(), testapp.Context(t)
 	var senders sync.WaitGroup
 	for _, exchange := range []string{"", "amq.direct", "amq.topic", "amq.fanout", "amq.headers", "amq.match"} {
 		senders.Go(func() {

@@ -90,6 +90,41 @@ func (s *Session) OpenLasting(ctx context.Context) (*Channel, error) {
 	return c, nil
 }
 
+// OpenFor is Open for a consumer, which keeps its channel and may have more for a
+// while. It refuses the consumer that would leave no channel for calls.
+func (s *Session) OpenFor(ctx context.Context, consumer string) (*Channel, error) {
+	if !s.slots.addConsumer(consumer, 1) {
+		return nil, fmt.Errorf("a connection may have %d channels, and needs one for each queue or partition and one to spare; "+
+			"raise the broker's channel_max or requested-channel-max: %w", s.slots.most, amqp.ErrChannelMax)
+	}
+	c, err := s.Open(ctx)
+	if err != nil {
+		s.slots.addConsumer(consumer, -1)
+		return nil, err
+	}
+	s.work.Go(func() {
+		<-c.life.Done()
+		s.slots.addConsumer(consumer, -1)
+	})
+	return c, nil
+}
+
+// cede halves the session's channels, and gives their users closeTimeout to let go.
+func (s *Session) cede() int {
+	ctx, cancel := context.WithTimeout(s.life, closeTimeout)
+	defer cancel()
+	ceded := s.slots.halve()
+	for s.slots.exceeded() && ctx.Err() == nil {
+		select {
+		case idle := <-s.idle:
+			idle.Close(ctx)
+		case s.wanted <- struct{}{}:
+		case <-time.After(askAgain):
+		}
+	}
+	return ceded
+}
+
 // Take returns an idle channel or a new one, and waits if the broker allows no
 // more. Release gives it back.
 func (s *Session) Take(ctx context.Context) (*Channel, error) {

@@ -39,6 +39,9 @@ type Options struct {
 	WholeBodies bool
 	// MaxChannels, unless 0, is a limit below the broker's.
 	MaxChannels int
+	// MakeRoom, if set, is called when the link has passed a limit on channels that
+	// it shares with other connections. It returns how many of theirs it has closed.
+	MakeRoom func() int
 	// LookupHost, if set, takes the place of the system's resolver.
 	LookupHost func(ctx context.Context, host string) ([]string, error)
 	// Prepare runs on each new session before anyone else gets it.
@@ -167,6 +170,17 @@ func (l *Link) NoteStall(why error) {
 	l.supervisor.Go(func() { l.Log.Warn("confirms have stopped", "error", why) })
 }
 
+// CedeChannels makes the link do with half of its channels, and returns how many it gives up.
+func (l *Link) CedeChannels() int {
+	l.mu.Lock()
+	session := l.session
+	l.mu.Unlock()
+	if session == nil {
+		return 0
+	}
+	return session.cede()
+}
+
 // Close ends the connection, politely if the broker answers in time.
 func (l *Link) Close(ctx context.Context) {
 	var session *Session
@@ -205,13 +219,13 @@ func (l *Link) supervise() {
 		}
 		born := time.Now()
 		cause := l.serve(session)
-		channelLimit = session.slots.limitAfter(cause)
 		l.update(func() { l.session, l.down = nil, true })
 		if l.Status().Closed {
 			return
 		}
 		l.update(func() { l.status.Err = cause })
 		l.Log.Warn("connection lost", "address", session.address, "error", cause)
+		channelLimit = session.slots.limitAfter(cause, l.MakeRoom)
 
 		if time.Since(born) > steadyLife {
 			pauses.Reset()

@@ -46,7 +46,7 @@ type Session struct {
 func newSession(conn *amqp.Connection, sock *socket, address string, expires time.Time, rpcTimeout time.Duration) *Session {
 	s := &Session{
 		conn: conn, socket: sock, address: address, expires: expires, rpcTimeout: rpcTimeout,
-		frameSize: conn.Config.FrameSize, slots: slots{most: int(conn.Config.ChannelMax)},
+		frameSize: conn.Config.FrameSize, slots: slots{most: int(conn.Config.ChannelMax), consumers: map[string]int{}},
 		idle: make(chan *Channel, idleChannels), wanted: make(chan struct{}), freed: make(chan struct{}, 1),
 	}
 	s.life, s.die = context.WithCancelCause(context.Background())

@@ -20,6 +20,7 @@ type slots struct {
 	mu            sync.Mutex
 	taken, opened int // taken includes those that are still opening
 	lasting       int
+	consumers     map[string]int // how many channels each has
 	most          int
 	found         int       // unless 0, the limit that an earlier session ran into
 	lackingSince  time.Time // zero unless the latest attempt failed
@@ -44,15 +45,46 @@ func (s *slots) take() bool {
 }
 
 // addLasting changes the count of channels that are never given up for others,
-// unless that would pass half of the slots.
+// unless that would pass half of the slots or take the last.
 func (s *slots) addLasting(n int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n > 0 && s.lasting+n > cmp.Or(s.found, s.most)/2 {
+	if n > 0 && (s.lasting+n > cmp.Or(s.found, s.most)/2 || s.lastIsLeft()) {
 		return false
 	}
 	s.lasting += n
 	return true
+}
+
+// addConsumer changes the count of a consumer's channels, unless a new consumer would take the last slot.
+func (s *slots) addConsumer(name string, n int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.consumers[name] == 0 && s.lastIsLeft() {
+		return false
+	}
+	if s.consumers[name] += n; s.consumers[name] == 0 {
+		delete(s.consumers, name)
+	}
+	return true
+}
+
+func (s *slots) lastIsLeft() bool { return s.lasting+len(s.consumers) >= s.most-1 }
+
+// halve lowers the limit to half of the open channels, or as near as the lasting
+// ones allow. It returns by how many those pass it.
+func (s *slots) halve() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found, s.lackingSince = max(s.opened/2, s.lasting+1), time.Time{}
+	return max(s.opened-s.found, 0)
+}
+
+// exceeded reports whether more slots are taken than the found limit allows.
+func (s *slots) exceeded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.found > 0 && s.taken > s.found
 }
 
 // add changes the counts.
@@ -65,12 +97,16 @@ func (s *slots) add(taken, opened int) {
 
 // limitAfter returns the found limit for the session that follows this one,
 // which cause has ended. A broker does not announce its limits for a user or a
-// node: it closes the connection that passes one.
-func (s *slots) limitAfter(cause error) int {
+// node: it closes the connection that passes one. In that case makeRoom, if set, adds to the limit.
+func (s *slots) limitAfter(cause error, makeRoom func() int) int {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if wire.Code(cause) == amqp.NotAllowed && strings.Contains(cause.Error(), "channels") {
-		return max(s.opened, 1)
+	found, opened := s.found, s.opened
+	s.mu.Unlock()
+	if wire.Code(cause) != amqp.NotAllowed || !strings.Contains(cause.Error(), "channels") {
+		return found
 	}
-	return s.found
+	if makeRoom != nil {
+		opened += makeRoom()
+	}
+	return max(opened, 1)
 }

@@ -42,6 +42,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 	r.publishing = link.New(options)
 	r.publishing.MaxChannels = publish.MaxChannels
 	r.publisher = publish.New(r.publishing)
+	options.MakeRoom = r.publishing.CedeChannels // senders can take turns, and listeners cannot
 
 	options.Role, options.Prepare = "raw", func(context.Context, *link.Session) error { return nil }
 	r.raw = link.New(options)

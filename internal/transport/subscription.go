@@ -44,7 +44,7 @@ type subscription struct {
 }
 
 func subscribe(ctx context.Context, session *link.Session, c Consumer, queue topology.Traits) (*subscription, error) {
-	channel, err := session.Open(ctx)
+	channel, err := session.OpenFor(ctx, c.Name+"\x00"+c.Queue)
 	if err != nil {
 		return nil, err
 	}
