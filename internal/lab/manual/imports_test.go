@@ -4,5 +4,5 @@ package manual
 import (
 	_ "github.com/prometheus/client_golang/prometheus/promhttp"
 	_ "go.opentelemetry.io/otel/exporters/prometheus"
-	_ "go.uber.org/fx/fxtest"
+	_ "go.uber.org/fx/fxtest" //nolint:depguard // the manual shows fx
 )
