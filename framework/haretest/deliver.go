@@ -137,11 +137,15 @@ func (k *Kit) compose(queue string, body any, opts []template.Option) amqp.Deliv
 // deliverAndReport delivers messages of one queue and returns their results. It fails the test if they are not done in time.
 func (k *Kit) deliverAndReport(messages []*tracked, done func(*tracked) bool) []Result {
 	k.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
+	limit := waitLimit
+	if time.Now().Year() <= 2000 { // which is when the clock of a synctest bubble starts
+		limit = bubbleLimit
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	if !k.deliverUntil(ctx, messages, done) {
 		k.t.Fatalf("haretest: a message of queue %q is still open after %s: its handler is blocked, or it waits for an Ack or Nack",
-			messages[0].queue, waitLimit)
+			messages[0].queue, limit)
 	}
 
 	k.mu.Lock()

@@ -22,6 +22,9 @@ import (
 // waitLimit bounds every wait. Only a failing test uses it up.
 const waitLimit = 30 * time.Second
 
+// bubbleLimit takes its place under synctest, where a sound handler may spend long on its timers.
+const bubbleLimit = 24 * time.Hour
+
 // Kit stands in for the broker of one application. It is safe for concurrent
 // use, and works inside a testing/synctest bubble if it is made there.
 type Kit struct {

@@ -72,11 +72,15 @@ func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 	return true, nil
 }
 
-// Park leaves the copy where template.Receive finds it.
+// Park leaves the copy where template.Receive finds it, or with routing a listener.
 func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wire.Failure) error {
 	k, parking := s.kit, wire.ParkingQueue(queue)
 	parked := asDelivery("", parking, wire.Parked(d, why, s.FrameSize()))
-	k.change(func() { k.receivable[parking] = append(k.receivable[parking], parked) })
+	k.change(func() {
+		if k.routing == nil || k.enqueue(parked) != nil {
+			k.receivable[parking] = append(k.receivable[parking], parked)
+		}
+	})
 	return nil
 }
 

@@ -63,6 +63,7 @@ func (b *backlog) push(j *job) bool {
 	if !j.wanted() {
 		return false
 	}
+	b.stamp(j)
 	if j.users = 1; b.Key != nil || j.key != "" {
 		if line := b.keys[j.key]; line != nil {
 			line.behind.Push(j)
@@ -81,8 +82,16 @@ func (b *backlog) retry(j *job) bool {
 	if !j.wanted() {
 		return false
 	}
+	b.stamp(j)
 	b.offer(j)
 	return true
+}
+
+// stamp starts a job's batch-timeout, which also runs while it waits behind its key.
+func (b *backlog) stamp(j *job) {
+	if b.batchSize() > 1 {
+		j.queued = time.Now()
+	}
 }
 
 func (b *backlog) offer(j *job) {
@@ -99,7 +108,7 @@ func (b *backlog) offer(j *job) {
 		b.wake()
 		return
 	}
-	if j.queued = time.Now(); b.due() {
+	if b.due() {
 		b.wake()
 	} else if b.ready.Len() == 1 {
 		b.remind()

@@ -23,6 +23,8 @@ type Call struct {
 	began   time.Duration
 	state   atomic.Uint32
 	failure error
+	// release, unless nil, tells the handler's context that the call has ended.
+	release func()
 	// logContext is the context that middleware gave the handler, once that has returned.
 	logContext atomic.Pointer[context.Context]
 }

@@ -301,6 +301,9 @@ func (c *Container) change(ctx context.Context, name string, desired desire) err
 	// A handler cannot wait for its own listener, and wants no further message to start.
 	own, _ := ctx.Value(callerKey{}).(caller)
 	if !slices.Contains(stopping, own.run) {
+		if desired == toPause {
+			return errors.Join(reconcile(ctx), c.awaitCalls(ctx, regs, own.run))
+		}
 		return reconcile(ctx)
 	}
 	own.run.abandon()
@@ -310,6 +313,25 @@ func (c *Container) change(ctx context.Context, name string, desired desire) err
 		}
 	})
 	return nil
+}
+
+// awaitCalls waits for the handlers of listeners that have paused and stay subscribed, except for those of own.
+func (c *Container) awaitCalls(ctx context.Context, regs []*registration, own *run) (failures error) {
+	for _, reg := range regs {
+		c.mu.Lock()
+		r := reg.active()
+		c.mu.Unlock()
+		if r == nil || r == own || r.accepting.Err() != nil {
+			continue
+		}
+		quiet := func() bool { return r.pool.inFlight.Load() == 0 || !r.gate.isShut() }
+		limited, cancel := context.WithTimeout(ctx, r.settings.ShutdownTimeout)
+		eventually(limited, quiet)
+		if cancel(); !quiet() {
+			failures = errors.Join(failures, fmt.Errorf("listener %q is paused, but a handler is still running: %w", r.Name, context.Cause(limited)))
+		}
+	}
+	return failures
 }
 
 // Owns reports whether ctx is one that the container gave to a listener's function.

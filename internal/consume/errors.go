@@ -16,6 +16,7 @@ var (
 
 var (
 	errNacked   = errors.New("the handler called Nack")
+	errExited   = errors.New("the function ended its goroutine, as runtime.Goexit and a test's FailNow do")
 	errTimedOut = errors.New("the broker took the message back, since its handler outlasted the consumer timeout")
 )
 
@@ -89,6 +90,17 @@ func protect(fn func() error) (err error) {
 	if err = fn(); err != nil {
 		_ = err.Error() // a nil pointer in an error panics here, where that is caught
 	}
+	return err
+}
+
+// protectApart is protect on a goroutine of its own, which the application's code may end.
+func protectApart(fn func() error) error {
+	err, done := errExited, make(chan struct{})
+	go func() {
+		defer close(done)
+		err = protect(fn)
+	}()
+	<-done
 	return err
 }
 

@@ -84,6 +84,13 @@ func (j *job) newCall() *Call {
 	return c
 }
 
+// closeCall ends the open call, if there is one.
+func (j *job) closeCall() {
+	if c := j.open.Swap(nil); c != nil && c.release != nil {
+		c.release()
+	}
+}
+
 // refuse readies the job for parking without a call.
 func (j *job) refuse(cause error) {
 	j.failed = &failure{step: step{outcome: Parked}, call: j.newCall(), cause: cause}

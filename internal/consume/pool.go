@@ -27,18 +27,20 @@ func (p *pool) start(added bool) {
 		p.workers.Add(1)
 		defer p.workers.Add(-1)
 		w := worker{pool: p}
-		for taken := p.backlog.take(nil, added); len(taken) > 0; taken = p.backlog.take(taken[:0], added) {
+		defer func() {
+			if w.calling { // the handler has ended the goroutine
+				p.start(added)
+				w.failCalls()
+			}
+		}()
+		for w.taken = p.backlog.take(nil, added); len(w.taken) > 0; w.taken = p.backlog.take(w.taken[:0], added) {
 			start := now()
-			w.jobs = append(w.jobs[:0], taken...)
+			w.jobs = append(w.jobs[:0], w.taken...)
 			w.process(start)
 			end := now()
-			p.sizer.sawWork(taken, start, end)
+			p.sizer.sawWork(w.taken, start, end)
 			p.checkDeadline(end, end-start)
-			for _, j := range taken {
-				p.backlog.release(j)
-				j.sub.done()
-			}
-			clear(taken)
+			w.release()
 		}
 	})
 }
@@ -46,8 +48,31 @@ func (p *pool) start(added bool) {
 // worker handles one job or one batch at a time.
 type worker struct {
 	*pool
-	jobs  []*job // those that it still has
-	calls []*Call
+	taken   []*job
+	jobs    []*job // those that it still has
+	calls   []*Call
+	calling bool
+}
+
+// release ends the worker's turn with the jobs. Those behind them become ready together.
+func (w *worker) release() {
+	w.backlog.together(func() {
+		for _, j := range w.taken {
+			w.backlog.release(j)
+			j.sub.done()
+		}
+	})
+	clear(w.taken)
+}
+
+// failCalls is for a handler that will never return.
+func (w *worker) failCalls() {
+	for _, c := range w.calls {
+		if w.conclude(c, errExited) {
+			w.settler.postpone(c.job)
+		}
+	}
+	w.release()
 }
 
 // process calls the handler, and again for what is retried in place.
@@ -100,6 +125,7 @@ func (w *worker) await() bool {
 		w.abandon() // a stop does not wait for calls that are likely to fail
 	}
 	w.pacer.awaitRate(w.starting, len(w.jobs))
+	w.gate.wait(w.starting) // a pause may have begun meanwhile
 	return true
 }
 
@@ -126,31 +152,50 @@ func (w *worker) passOver(j *job) bool {
 func (w *worker) call(began time.Duration) error {
 	w.inFlight.Add(int64(len(w.jobs)))
 	defer w.inFlight.Add(-int64(len(w.jobs)))
-	ctx := w.jobs[0].sub.handling
+	ctx, release := w.callContext()
+	if release != nil {
+		defer release()
+	}
 	w.calls = w.calls[:0]
 	for _, j := range w.jobs {
 		c := j.newCall()
-		c.began = began
+		c.began, c.release = began, release
 		j.calls++
 		j.open.Store(c)
 		j.sub.started(j)
 		w.calls = append(w.calls, c)
 		if w.settings.AcknowledgeMode == config.AcknowledgeNone {
 			_ = c.Ack() // if the channel has just closed, the message comes again
-			ctx = w.handling
 		}
 	}
-	if w.settings.HandlerTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, w.settings.HandlerTimeout)
-		defer cancel()
+	w.calling = true
+	err := protect(func() error { return w.Handle(ctx, w.calls) })
+	w.calling = false
+	return err
+}
+
+// callContext returns the handler's context. One with a deadline lasts while a manual
+// handler holds a message: the worker and each call must release it.
+func (w *worker) callContext() (ctx context.Context, release func()) {
+	if ctx = w.jobs[0].sub.handling; w.settings.AcknowledgeMode == config.AcknowledgeNone {
+		ctx = w.handling
 	}
-	if deadline, ok := wire.Deadline(&w.jobs[0].raw); ok && !w.Batch {
-		var returned func()
-		ctx, returned = withDeadline(ctx, deadline, w.calls[0], w.settings.AcknowledgeMode == config.AcknowledgeManual)
-		defer returned()
+	deadline, limited := wire.Deadline(&w.jobs[0].raw)
+	limited = limited && !w.Batch
+	if timeout := w.settings.HandlerTimeout; timeout > 0 && (!limited || timeout < time.Until(deadline)) {
+		deadline, limited = time.Now().Add(timeout), true
 	}
-	return protect(func() error { return w.Handle(ctx, w.calls) })
+	if !limited {
+		return ctx, nil
+	}
+	var users atomic.Int64
+	users.Store(int64(len(w.jobs)) + 1)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	return ctx, func() {
+		if users.Add(-1) == 0 {
+			cancel()
+		}
+	}
 }
 
 // conclude acts on a handler's result, and reports whether the worker is to call it again.

@@ -1,7 +1,6 @@
 package consume
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"time"
@@ -32,15 +31,4 @@ func (s *settler) dropExpired(j *job) bool {
 	s.observe(Event{Call: c, Outcome: Acked, Cause: cause})
 	s.settle(j, transport.Ack)
 	return true
-}
-
-// withDeadline returns the context for handling a request, and what to call once
-// the handler has returned. That leaves the context to a handler that still holds the message.
-func withDeadline(ctx context.Context, deadline time.Time, c *Call, manual bool) (context.Context, func()) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	return ctx, func() {
-		if settled, _ := c.Settled(); settled || !manual {
-			cancel()
-		}
-	}
 }

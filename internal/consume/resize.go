@@ -18,10 +18,19 @@ const (
 	drainLimit, afterFailedDrain = 4 * time.Second, 15 * time.Second
 )
 
+// fixedWindow returns the source's window if that may not change, and else 0.
+// Resizing in order closes the channel first, which would delete a queue that goes with its consumer.
+func (s *source) fixedWindow() int {
+	if s.sizer.fixed == 0 && s.queue.traits.Vanishes && (s.ordered() || s.settings.Exclusive) {
+		return s.sizer.windowFor(plainPrefetch)
+	}
+	return s.sizer.fixed
+}
+
 // advise returns the window that the source should have while blocked of its messages wait for a pause.
 func (s *source) advise(blocked int) advice {
-	if s.sizer.fixed > 0 {
-		return advice{window: min(s.share.portion(s.sizer.fixed), s.ceiling)}
+	if fixed := s.fixedWindow(); fixed > 0 {
+		return advice{window: min(s.share.portion(fixed), s.ceiling)}
 	}
 	busy := 1
 	for _, other := range s.sources {
@@ -73,7 +82,7 @@ func (s *source) resize() time.Duration {
 
 // mayVanish reports whether the queue could be one that goes with its last consumer.
 func (s *source) mayVanish() bool {
-	return s.queue.traits.Temporary || (!s.queue.traits.Declared && !s.queue.traits.Quorum)
+	return s.queue.traits.Vanishes || (!s.queue.traits.Declared && !s.queue.traits.Quorum)
 }
 
 // replace subscribes anew at once, and lets the old subscription finish beside the new.

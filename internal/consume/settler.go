@@ -47,7 +47,7 @@ func (s *settler) settle(j *job, verdict transport.Verdict) {
 
 // finish is the last step of every job, settled or not.
 func (s *settler) finish(j *job) {
-	j.open.Store(nil)
+	j.closeCall()
 	if j.failed != nil && j.failed.storeErr != nil {
 		s.unparked.Add(-1)
 	}
@@ -126,7 +126,7 @@ func (s *settler) nackHeld(c *Call) {
 // the handler again once the job is due.
 func (s *settler) fail(c *Call, cause error) (again bool) {
 	j := c.job
-	j.open.Store(nil)
+	j.closeCall()
 	if j.sub.handling.Err() != nil { // cut short, which is no fault of the message
 		s.drop(j)
 		return false
@@ -168,7 +168,7 @@ func (s *settler) announce(j *job, outcome Outcome) {
 // requeued, and what it cannot safely take back is retried in place.
 func (s *settler) postpone(j *job) {
 	q, wait := j.sub.source.queue, s.Until(j.due)
-	if j.attempts == 1 && j.failed != nil && wait <= longestProbe && s.pacer.slowed() && s.sizer.fixed == 0 {
+	if j.attempts == 1 && j.failed != nil && wait <= longestProbe && s.pacer.slowed() && j.sub.source.fixedWindow() == 0 {
 		j.copyFailedAt = time.Now() // at the end of a backlog, its retry could not show that the failures pass
 	}
 	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.copyFailedAt) >= copyAgainAfter
@@ -271,7 +271,7 @@ func (s *settler) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
 	q, f := j.sub.source.queue, j.failed
 	// A recoverer would be given only a part of an unreadable message, and the rest would be lost.
 	if s.Recover != nil && !f.declined && wire.Unreadable(&j.raw) == nil {
-		err := protect(func() error { return s.Recover(s.settling, f.call, f.cause) })
+		err := protectApart(func() error { return s.Recover(s.settling, f.call, f.cause) })
 		if f.declined = IsReject(err); !f.declined {
 			return transport.Ack, Recovered, err
 		}
@@ -288,7 +288,7 @@ func (s *settler) tellGaveUp(c *Call, cause error) {
 	if s.GaveUp == nil {
 		return
 	}
-	if err := protect(func() error { return s.GaveUp(s.settling, c, cause) }); err != nil {
+	if err := protectApart(func() error { return s.GaveUp(s.settling, c, cause) }); err != nil {
 		s.report(slog.LevelWarn, "the requester could not be told of the failure", c, err)
 	}
 }

@@ -57,18 +57,20 @@ type sizer struct {
 func newSizer(l *listener, changed func()) *sizer {
 	z := &sizer{listener: l, changed: changed, wanted: float64(l.capacity()), since: now()}
 	prefetch, mode := l.settings.Prefetch, l.settings.AcknowledgeMode
-	// Resizing in order closes the channel, which would delete a temporary queue.
-	pinned := (l.ordered() || l.settings.Exclusive) && l.temporary()
-	if prefetch == config.PrefetchAuto && (mode != config.AcknowledgeAuto || pinned) {
+	if prefetch == config.PrefetchAuto && mode != config.AcknowledgeAuto {
 		prefetch = plainPrefetch
 	}
 	if prefetch != config.PrefetchAuto {
-		z.fixed = min(max(l.settings.Concurrency*prefetch, l.capacity()), maxWindow)
+		z.fixed = z.windowFor(prefetch)
 	}
 	if mode == config.AcknowledgeNone {
 		z.fixed = max(z.fixed, plainPrefetch)
 	}
 	return z
+}
+
+func (z *sizer) windowFor(prefetch int) int {
+	return min(max(z.settings.Concurrency*prefetch, z.capacity()), maxWindow)
 }
 
 // sawRoundTrip keeps the shortest, since the others include queueing.

@@ -132,7 +132,7 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 		s.awaitVacancy(ctx)
 	}
 	window := s.advise(0).window
-	if s.sizer.fixed == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
+	if s.fixedWindow() == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
 		window = 1 // it grows at the first delivery, unless that has been through crashes
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
@@ -281,7 +281,7 @@ func (s *source) lost() {
 	cause := context.Cause(sub.life)
 	s.note(cause)
 	s.mindLoss(sub, cause)
-	if !sub.timedOut() || blamed || s.sizer.fixed == 0 || waiting <= s.capacity() {
+	if !sub.timedOut() || blamed || s.fixedWindow() == 0 || waiting <= s.capacity() {
 		return
 	}
 	if _, err := s.Transport.Inspect(s.accepting, s.from); err == nil { // a deleted queue cancels too

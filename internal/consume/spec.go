@@ -148,7 +148,7 @@ func (l *listener) capacity() int { return min(l.workers()*l.batchSize(), maxWin
 
 // temporary reports whether a queue of the listener would go with its consumer.
 func (l *listener) temporary() bool {
-	return slices.ContainsFunc(l.Queues, func(q string) bool { return l.Topology.Traits(q).Temporary })
+	return slices.ContainsFunc(l.Queues, func(q string) bool { return l.Topology.Traits(q).Vanishes })
 }
 
 func (l *listener) observe(e Event) {

@@ -81,7 +81,7 @@ func (r *run) condition() (state State, problem string) {
 		return Running, err.Error()
 	}
 	switch stalled := r.stalledFor(); {
-	case stalled >= r.settings.StallTimeout:
+	case stalled-r.plannedWait() >= r.settings.StallTimeout:
 		return Stalled, fmt.Sprintf("it holds %d messages, and has finished no call for %s", r.sizer.held.Load(), stalled.Round(time.Second))
 	case r.pacer.open.Load():
 		return BreakerOpen, ""
@@ -91,6 +91,17 @@ func (r *run) condition() (state State, problem string) {
 		return Standby, ""
 	}
 	return Running, ""
+}
+
+// plannedWait returns how long the settings may keep a listener that has messages from starting a call.
+func (r *run) plannedWait() (wait time.Duration) {
+	if r.Batch {
+		wait = r.settings.BatchTimeout
+	}
+	if limit := r.settings.RateLimit; limit > 0 {
+		wait += time.Duration(float64(r.batchSize()) / limit * float64(time.Second))
+	}
+	return wait + time.Duration(r.pacer.interval.Load())
 }
 
 // stalledFor returns how long the listener has had messages and finished none.
@@ -117,7 +128,7 @@ func (c *Container) watchIdleness(r *run) {
 		}
 		if wait = interval; r.OnIdle == nil {
 			r.log.Debug("idle", "for", idle)
-		} else if err := protect(func() error { r.OnIdle(ctx, r.Name, idle); return nil }); err != nil {
+		} else if err := protectApart(func() error { r.OnIdle(ctx, r.Name, idle); return nil }); err != nil {
 			r.log.Error("the idle function failed", "error", err)
 		}
 	}

@@ -68,7 +68,7 @@ func newSubscription(from *source, consumer transport.Subscription) *subscriptio
 func (s *subscription) gone() bool { return s.life.Err() != nil }
 
 func (s *subscription) resizable() bool {
-	return s.source.sizer.fixed == 0 && s.Window() != transport.NoWindow
+	return s.source.fixedWindow() == 0 && s.Window() != transport.NoWindow
 }
 
 func (s *subscription) wants(place uint64) bool {

@@ -88,12 +88,30 @@ func mayRead(ctx context.Context, s *link.Session, name string) (bool, error) {
 	return permitted(err)
 }
 
-// MayConfigure reports whether the user may declare a queue. It tries with a negative time to live.
+// MayConfigure reports whether the user may declare a queue.
 func MayConfigure(ctx context.Context, s *link.Session, name string) (bool, error) {
-	return permitted(s.Call(ctx, func(ch *amqp.Channel) error {
-		_, err := ch.QueueDeclare(name, true, false, false, false, amqp.Table{argMessageTTL: int32(-1)})
+	return permitted(misdeclare(ctx, s, name, true))
+}
+
+// autoDeletes reports whether a queue goes with its last consumer. The broker
+// tells only a user who may configure it, and only if its durability is guessed right.
+func autoDeletes(ctx context.Context, s *link.Session, name string) (bool, error) {
+	err := misdeclare(ctx, s, name, true)
+	if differingArgument(err) == "durable" {
+		err = misdeclare(ctx, s, name, false)
+	}
+	if err != nil && !wire.Refusal(err) {
+		return false, err
+	}
+	return differingArgument(err) == "auto_delete", nil
+}
+
+// misdeclare declares a queue with a negative time to live.
+func misdeclare(ctx context.Context, s *link.Session, name string, durable bool) error {
+	return s.Call(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, durable, false, false, false, amqp.Table{argMessageTTL: int32(-1)})
 		return err
-	}))
+	})
 }
 
 // MayWrite reports whether the user may publish to an exchange. It binds it to the

@@ -12,6 +12,8 @@ type Traits struct {
 	Declared  bool
 	Quorum    bool
 	Temporary bool
+	// Vanishes is true of a temporary queue, and of any other that is found to go with its last consumer.
+	Vanishes bool
 	// NamesDeadLetters is true if the topology gives the queue a dead-letter exchange.
 	NamesDeadLetters bool
 	// OwnDeadLetters is true if, besides, that exchange is not known to be missing.
@@ -31,6 +33,8 @@ type finding struct {
 	differs bool
 	// deadEnd is true if its dead-letter exchange is missing.
 	deadEnd bool
+	// autoDelete is true if it goes with its last consumer.
+	autoDelete bool
 }
 
 func (r *Registry) note(queue string, change func(*finding)) {
@@ -69,6 +73,7 @@ func (r *Registry) Traits(name string) Traits {
 		NamesDeadLetters: ownExchange,
 		OwnDeadLetters:   ownExchange && !found.deadEnd,
 	}
+	t.Vanishes = t.Temporary || found.autoDelete
 	t.DeadLetters = t.OwnDeadLetters || (t.Declared && comesWithParking(q))
 	t.OwnLimit = given[argDeliveryLimit] != nil && (t.Declared || t.OwnDeadLetters)
 	return t

@@ -36,7 +36,7 @@ type verification struct {
 
 func (v verification) run(ctx context.Context) ([]string, error) {
 	v.unmet.Listening = v.Listening
-	for _, step := range []func(context.Context) error{v.queue, v.partitions, v.deadLetters, v.parking, v.retries} {
+	for _, step := range []func(context.Context) error{v.queue, v.lifetime, v.partitions, v.deadLetters, v.parking, v.retries} {
 		if err := step(ctx); err != nil {
 			return nil, fmt.Errorf("verify what queue %q needs: %w", v.Queue, err)
 		}
@@ -72,6 +72,18 @@ func (v *verification) queue(ctx context.Context) error {
 			"give the queue single-active-consumer: true instead, or type: classic")
 	}
 	return nil
+}
+
+// lifetime learns whether someone else's queue would go, with its messages, if the listener unsubscribed for a moment.
+func (v *verification) lifetime(ctx context.Context) error {
+	if t := v.traits(); t.Declared || t.Quorum || t.Temporary {
+		return nil
+	}
+	autoDelete, err := autoDeletes(ctx, v.session, v.Queue)
+	if err == nil {
+		v.registry.note(v.Queue, func(f *finding) { f.autoDelete = autoDelete })
+	}
+	return err
 }
 
 // partitions compares the count with the broker's. The entrance of a partitioned queue is a quorum queue.
