@@ -130,6 +130,40 @@ func TestWaitingAsTheSettingsSayIsNoStall(t *testing.T) {
 	app := r.Start(work+"listener.simple: {batch-timeout: 1h, stall-timeout: 1ms}",
 		listener.Batch("work", func(context.Context, []*number) error { return nil }))
 	r.Fill("work", 1)
-	testapp.Until(t, func() bool { return app.Health().Listeners[0].Held == 1 }, "nothing is held")
-	assert.Never(t, func() bool { return app.Health().Listeners[0].State == listener.Stalled }, 50*time.Millisecond, 5*time.Millisecond)
+	testapp.Until(t, func() bool { return status(app).Held == 1 }, "nothing is held")
+	assert.Never(t, func() bool { return status(app).State == listener.Stalled }, 50*time.Millisecond, 5*time.Millisecond)
+}
+
+func TestAStandbyOfAQuorumQueueStaysOne(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	r.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-single-active-consumer": true})
+	const holding = "listener.simple: {acknowledge-mode: manual, prefetch: 1}"
+	l, seen := spy(succeed[int])
+	r.Fill("work", 2)
+	active := r.Start(holding, l)
+	testapp.Next(t, seen)
+	second := r.Start(holding, l)
+	testapp.Until(t, func() bool { return status(second).State == listener.Standby }, "the second listener is not on standby")
+	assert.Equal(t, listener.Running, status(active).State)
+}
+
+func TestAMessageThatIsSlowToParkHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	r, finish := testapp.New(t), make(chan bool)
+	defer close(finish)
+	l, seen := spy(func(m *number) error {
+		if m.Body == 0 {
+			return listener.Reject(errBoom)
+		}
+		return nil
+	}, listener.Recover(func(context.Context, *listener.Delivery, error) error {
+		<-finish
+		return nil
+	}))
+	r.Start(work, l)
+	r.Fill("work", 50)
+	for range 50 {
+		testapp.Next(t, seen)
+	}
 }

@@ -200,7 +200,7 @@ func (b *backlog) take(batch []*job, added bool) []*job {
 		b.idle++
 		b.work.Wait()
 	}
-	for len(batch) < b.batchSize() && b.ready.Len() > 0 && (len(batch) == 0 || !(batch[0].alone || b.ready.At(0).alone)) {
+	for len(batch) < b.batchSize() && b.ready.Len() > 0 && (len(batch) == 0 || (!batch[0].alone && !b.ready.At(0).alone)) {
 		j := b.ready.Pop()
 		j.users++
 		batch = append(batch, j)

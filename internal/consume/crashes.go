@@ -160,14 +160,12 @@ func (g *gate) open() {
 	}
 }
 
-// wait reports whether the gate is open before the context ends.
-func (g *gate) wait(ctx context.Context) bool {
+// wait returns once the gate is open or the context ends.
+func (g *gate) wait(ctx context.Context) {
 	if opened := g.opened.Load(); opened != nil {
 		select {
 		case <-*opened:
 		case <-ctx.Done():
-			return false
 		}
 	}
-	return true
 }

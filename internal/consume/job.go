@@ -32,8 +32,9 @@ type job struct {
 	open atomic.Pointer[Call]
 	// failed is the latest failure, while the settler is acting on it.
 	failed *failure
-	// copyFailedAt, unless zero, is when the broker last did not take a copy of it.
-	copyFailedAt time.Time
+	// keptAt, unless zero, is when it was last kept in the process: the broker did
+	// not take its copy, or its retry is to show whether failures have passed.
+	keptAt time.Time
 	// calls counts the calls made with this very delivery.
 	calls int
 	// alone is true if no other call may start beside it, and noted while it has a crash note.

@@ -80,7 +80,7 @@ func (q *queue) unfit(raw *amqp.Delivery) error {
 	if err := wire.Unreadable(raw); err != nil {
 		return fmt.Errorf("%w: %w", public.ErrUndecodable, err)
 	}
-	if count := wire.DeliveryCount(raw); count >= nearDeliveryLimit && !(q.traits.OwnLimit && q.traits.DeadLetters) {
+	if count := wire.DeliveryCount(raw); count >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters) {
 		return fmt.Errorf("the message came back to its queue %d times unsettled, which is near the broker's delivery limit", count)
 	}
 	return nil

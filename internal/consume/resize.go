@@ -64,7 +64,7 @@ func (s *source) resize() time.Duration {
 	if old.returned.gathering() {
 		return 0
 	}
-	a, window := s.advise(s.backlog.blocked(old)), old.Window()
+	a, window := s.advise(s.backlog.blocked(old)+int(old.stuck.Load())), old.Window()
 	handBack := old.overflowed.Load() || (float64(old.acker.state().unsettled) > a.handBackAbove && old.mayHandBack())
 	grow := a.window >= 2*window || (a.window > window && window < s.capacity())
 	switch {
@@ -74,10 +74,15 @@ func (s *source) resize() time.Duration {
 		return 0
 	}
 	// A lone worker's order is worth keeping, but not the wait for its slow call.
-	if s.keepsOrder() && (!handBack || s.ordered() || s.mayHaveStandby()) {
+	if s.keepsOrder() && !s.passesStuck() && (!handBack || s.ordered() || s.mayHaveStandby()) {
 		return s.replaceInOrder(a.window, handBack)
 	}
 	return s.replace(a.window, handBack)
+}
+
+// passesStuck reports whether a resize should not wait for the window, which holds a message that is stuck.
+func (s *source) passesStuck() bool {
+	return s.current.stuck.Load() > 0 && !s.ordered() && !s.settings.Exclusive && !s.queue.traits.SingleActive
 }
 
 // mayVanish reports whether the queue could be one that goes with its last consumer.
@@ -128,7 +133,7 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 	state := old.acker.state()
 	if !handBack && (!drained || !state.full || old.splitsBatch()) {
 		old.filled.Store(state.full)
-		if old.acker.withhold(false); drained && !state.full {
+		if old.acker.withhold(false); (drained && !state.full) || s.passesStuck() {
 			return 0
 		}
 		return afterFailedDrain

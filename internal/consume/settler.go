@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -169,17 +170,17 @@ func (s *settler) announce(j *job, outcome Outcome) {
 func (s *settler) postpone(j *job) {
 	q, wait := j.sub.source.queue, s.Until(j.due)
 	if j.attempts == 1 && j.failed != nil && wait <= longestProbe && s.pacer.slowed() && j.sub.source.fixedWindow() == 0 {
-		j.copyFailedAt = time.Now() // at the end of a backlog, its retry could not show that the failures pass
+		j.keptAt = time.Now() // at the end of a backlog, its retry could not show that the failures pass
 	}
-	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.copyFailedAt) >= copyAgainAfter
-	if f := j.failed; f != nil && f.outcome == Delayed && j.copyFailedAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
+	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.keptAt) >= copyAgainAfter
+	if f := j.failed; f != nil && f.outcome == Delayed && j.keptAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
 		delay = f.wait
 	}
 	switch {
 	case j.sub.gone():
 		s.drop(j)
 	case copies && (delay > 0 || (wait <= 0 && j.failed != nil && q.needsCopy(&j.message))):
-		s.copies.add(j, func(j *job) { s.copyBack(j, delay) })
+		s.copies.add(j, watched(func(j *job) { s.copyBack(j, delay) }))
 	case wait > 0:
 		if !s.ordered() {
 			wait = min(wait, copyAgainAfter)
@@ -205,7 +206,7 @@ func (s *settler) copyBack(j *job, delay time.Duration) {
 	}
 	if err := j.sub.source.queue.copyBack(s.settling, &j.message, delay); err != nil {
 		s.throttle.Log(slog.LevelWarn, "a failed message waits in this process, since the broker did not take its copy", err)
-		j.copyFailedAt = time.Now()
+		j.keptAt = time.Now()
 		s.postpone(j)
 		return
 	}
@@ -229,9 +230,22 @@ func (s *settler) parkNow(j *job, cause error) {
 
 func (s *settler) park(j *job) {
 	if s.Recover != nil {
-		s.recoveries.add(j, s.tryToPark)
+		s.recoveries.add(j, watched(s.tryToPark))
 	} else {
-		s.copies.add(j, s.tryToPark)
+		s.copies.add(j, watched(s.tryToPark))
+	}
+}
+
+// watched counts a job as stuck while its step outlasts a short pause, so that the window makes room for others.
+func watched(step func(*job)) func(*job) {
+	return func(j *job) {
+		late := time.AfterFunc(shortPause, func() {
+			j.sub.stuck.Add(1)
+			task.Signal(j.sub.source.review)
+		})
+		if step(j); !late.Stop() {
+			j.sub.stuck.Add(-1)
+		}
 	}
 }
 

@@ -259,7 +259,7 @@ func (s *source) watch(sub *subscription) {
 // checkStandby infers what AMQP 0-9-1 does not tell, and reports whether that could still change.
 func (s *source) checkStandby(sub *subscription) bool {
 	q, err := s.Transport.Inspect(s.accepting, s.from)
-	others := err == nil && q.Consumers > 1
+	others := err == nil && (q.Consumers > 1 || s.queue.traits.Quorum) // a quorum queue does not count its standbys
 	s.standby.Store(others && (s.standby.Load() || q.Messages > 0) && !sub.received.Load())
 	return others && s.mayHaveStandby()
 }

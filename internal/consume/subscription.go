@@ -48,6 +48,8 @@ type subscription struct {
 	// busy counts the work on its jobs that will end by itself, and soon.
 	busy    atomic.Int64
 	changed chan struct{}
+	// stuck counts those of them that have waited long for a copy or a recoverer.
+	stuck atomic.Int64
 	// No delivery after lastWanted may start. lastBatch is the latest producer batch that has.
 	lastWanted, lastBatch atomic.Uint64
 	lastArrival           atomic.Int64
