@@ -105,3 +105,29 @@ func TestCheckFindsHarmfulPolicies(t *testing.T) {
 	assert.Contains(t, operator.Problems[0], "operator policy")
 	assert.Empty(t, operator.Shield)
 }
+
+func TestCheckFindsADeliveryLimitThatDeletesBeforeAListenerParks(t *testing.T) {
+	c := newTool(t, "dynamic: false")
+	c.Declare("work", amqp.Table{"x-queue-type": "quorum"})
+	for _, want := range []struct {
+		arguments, policy, operator string
+		found                       bool
+	}{
+		{``, `"delivery-limit": 5`, ``, true},
+		{``, `"delivery-limit": 50`, `"delivery-limit": 5`, true},
+		{`"x-delivery-limit": 5`, ``, ``, true},
+		{``, `"delivery-limit": 16`, ``, false},
+		{``, `"delivery-limit": -1`, ``, false},
+		{``, `"dead-letter-exchange": "dlx"`, `"delivery-limit": 5`, false},
+		{`"x-dead-letter-exchange": ""`, `"delivery-limit": 5`, ``, false},
+	} {
+		policy := func(definition string) string {
+			return `[{"name": "p", "vhost": "` + c.Vhost() + `", "pattern": "^work$", "apply-to": "queues", "definition": {` + definition + `}}]`
+		}
+		report := c.check("--listen", "work", "--management", managementAPI(t, map[string]string{
+			"policies": policy(want.policy), "operator-policies": policy(want.operator),
+			"queues": `[{"name": "work", "type": "quorum", "durable": true, "arguments": {` + want.arguments + `}}]`,
+		}))
+		assert.Equal(t, want.found, strings.Contains(strings.Join(report.Problems, "\n"), `"work" has a delivery limit of 5`), "%+v: %v", want, report.Problems)
+	}
+}

@@ -148,6 +148,22 @@ func (a *Audit) shield(queues []string) string {
 		topology.ShellWord(a.VhostName), priority, topology.ShellWord(name), topology.ShellWord(management.Pattern(queues, nil)))
 }
 
+// safeDeliveryLimit is the count of returns at which a listener parks a message.
+const safeDeliveryLimit = 16
+
+// deliveryLimit checks a quorum queue with no dead-letter exchange. The lowest of its limits applies.
+func (a *Audit) deliveryLimit(g governed) error {
+	const key = "delivery-limit"
+	operator, err := management.Winner(a.Vhost.OperatorPolicies, g.Queue)
+	for _, given := range []any{g.argument(key), g.imposed(key), operator.Definition[key]} {
+		if limit, ok := number(given); ok && limit >= 0 && limit < safeDeliveryLimit {
+			a.problem("%q has a delivery limit of %g and no dead-letter exchange, so crashes or lost connections can delete a message; "+
+				"give it such an exchange, or a limit of %d or more", g.Name, limit, safeDeliveryLimit)
+		}
+	}
+	return err
+}
+
 // listenedQueue checks the policy on a listener's own queue, or on its first partition.
 func (a *Audit) listenedQueue(l topology.Listening) error {
 	name, partitioned := l.Queue, false
@@ -167,6 +183,11 @@ func (a *Audit) listenedQueue(l topology.Listening) error {
 		a.warn("the policy %q bounds %q, so a retry that finds it full is minutes late; give the limit in the topology too", policy.Name, l.Queue)
 	}
 	const key = "dead-letter-exchange"
+	if g.Type == string(config.Quorum) && g.argument(key) == nil && g.imposed(key) == nil {
+		if err := a.deliveryLimit(g); err != nil {
+			return err
+		}
+	}
 	rejects := l.Settings.Recoverer == config.RecovererReject || a.Registry.Traits(l.Queue).OwnDeadLetters
 	if g.argument(key) != nil && g.imposed(key) != nil && !equal(g.argument(key), g.imposed(key)) {
 		a.warn("the policy %q gives %q the dead-letter exchange %s, but the queue's own argument %s wins",
