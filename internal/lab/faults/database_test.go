@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,21 +21,24 @@ func TestOutageOfTheHandlersDatabase(t *testing.T) {
 	require.NoError(t, err)
 	onEveryQueue(t, func(s *scenario, work string) {
 		const backlog = 10_000
-		var failures atomic.Int64
+		var failures record[int]
 		var over atomic.Bool
 		s.fill(backlog)
-		s.Start(work, s.worker(func(context.Context, *number) error {
+		s.Start(work, s.worker(func(_ context.Context, m *number) error {
 			if over.Load() {
 				return nil
 			}
-			failures.Add(1)
+			failures.add(m.Body)
 			return errBoom
 		}))
 		time.Sleep(outage)
 		over.Store(true)
 
-		s.t.Log(failures.Load(), "calls failed in", outage)
-		assert.Less(s.t, failures.Load(), backlog/10+3*int64(outage.Seconds()), "the outage churned the backlog")
+		calls := failures.all()
+		touched := len(slices.Compact(slices.Sorted(slices.Values(calls))))
+		s.t.Log(len(calls), "calls failed in", outage, "on", touched, "messages")
+		assert.Less(s.t, touched, backlog/10+int(outage.Seconds()), "the outage churned the backlog")
+		assert.LessOrEqual(s.t, len(calls), 4*touched, "the outage used up attempts")
 		s.within(5*time.Second, func() { s.awaitHandled(100) })
 		assert.Zero(s.t, s.awaitAllHandled().duplicates)
 	})
