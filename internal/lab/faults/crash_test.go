@@ -1,6 +1,7 @@
 package faults_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"testing"
@@ -8,8 +9,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/internal/lab/service"
+	"github.com/springhare/springhare/internal/testapp"
 )
 
 // mostCrashes bounds how often one message may end the process.
@@ -82,4 +85,21 @@ func TestCrashesOverOneQueueSpareAnother(t *testing.T) {
 	})
 	s.awaitAllHandled()
 	assert.GreaterOrEqual(t, len(exits.all()), crashes)
+}
+
+// A failed message stays at the head of the window during its pause, so the culprit is not among the first.
+func TestCrashBehindAFailingMessage(t *testing.T) {
+	t.Parallel()
+	onBothQueueTypes(t, func(t *testing.T, work string) {
+		const fails, exits = 0, 5
+		s := newScenario(t)
+		s.stop(s.Start(work))
+		s.fillForChild("work", 20)
+		child := s.supervise(work+"listener.simple: {prefetch: 10, max-deliveries: 2}", service.Spec{}, func(_ context.Context, m service.Message) service.Result {
+			return cmp.Or(map[int]service.Result{fails: service.Fail, exits: service.Exit}[m.ID], service.Succeed)
+		})
+		testapp.Until(t, func() bool { return s.totals().handled == 18 || child.Crashes() > 2*mostCrashes }, "the good messages")
+		require.LessOrEqual(t, child.Crashes(), 2*mostCrashes)
+		assert.Equal(t, 2, s.awaitNoneLost().parked)
+	})
 }
