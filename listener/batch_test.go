@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -173,4 +174,22 @@ func TestAStopInsideAProducerBatchKeepsTheOrder(t *testing.T) {
 	r.AwaitReady("work", 2)
 	r.Start(work, second.listener(byRemainder(1)))
 	assert.Equal(t, []int{0, 1, 2, 3, 4}, second.step(t, 5))
+}
+
+func TestAPartInAPauseHoldsUpNoOtherKeyAndRepeatsNoPart(t *testing.T) {
+	t.Parallel()
+	onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
+		l, seen := spy(func(m *number) error {
+			if m.Body == 0 {
+				return listener.RetryAfter(errBoom, time.Hour)
+			}
+			return nil
+		}, byRemainder(100))
+		app := r.Start(work+"listener.simple.auto-startup: false", l)
+		r.Publish("work", producerBatch("0", "1"), producerBatch("2", "3"), producerBatch("4", "5"))
+		require.NoError(t, app.Resume(testapp.Context(t), "work"))
+		for want := range 6 {
+			require.Equal(t, want, testapp.Next(t, seen).Body)
+		}
+	})
 }

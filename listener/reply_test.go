@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -140,4 +141,20 @@ func TestSwitchDispatchesByType(t *testing.T) {
 			assert.Equal(t, `no handler for the message type "other"`, r.Take("work.dlq", 1)[0].Headers["x-exception-message"])
 		})
 	}
+}
+
+func TestAnExpiredRequestDoesNotSitOutItsPause(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	l, seen := spy(func(m *number) error {
+		if m.Body == 0 {
+			return listener.RetryAfter(errBoom, time.Hour)
+		}
+		return nil
+	}, byRemainder(1))
+	tmpl := r.Start(work+"template.reply-timeout: 2s", l).Template()
+	_, err := template.Request[int](testapp.Context(t), tmpl, "", "work", 0)
+	require.ErrorIs(t, err, template.ErrNoReply)
+	require.NoError(t, tmpl.Send(testapp.Context(t), "", "work", 1))
+	assert.Equal(t, []int{0, 1}, []int{testapp.Next(t, seen).Body, testapp.Next(t, seen).Body})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 	public "github.com/springhare/springhare/template/message"
 )
@@ -17,8 +18,8 @@ import (
 const roomForParts = 8192
 
 // admission turns deliveries into jobs in the backlog, in order. Most pass on
-// the goroutine that reads them. One that may have to wait goes through slow,
-// and so do those behind it, so that reading never stops.
+// the goroutine that reads them. A producer batch may have to wait for room, so it
+// goes through slow, and so do those behind it, so that reading never stops.
 type admission struct {
 	*run
 	slow         workQueue
@@ -27,32 +28,18 @@ type admission struct {
 }
 
 func (a *admission) admit(j *job) {
-	s := j.sub.source
-	switch {
-	case s.crashes.arrived(j):
-		a.slow.add(j, func(j *job) {
-			if j.wanted() && s.queue.unfit(&j.raw) == nil {
-				s.crashes.examine(a.settling, j)
-			}
-			a.enter(j)
-		})
-	case !a.slow.idle() || s.queue.unpacks(&j.raw):
-		a.slow.add(j, a.enter)
-	default:
+	if a.slow.idle() && !j.sub.source.queue.unpacks(&j.raw) {
 		a.enter(j)
+	} else {
+		a.slow.add(j, a.enter)
 	}
 }
 
 func (a *admission) enter(j *job) {
-	s := j.sub.source
-	if err := s.queue.unfit(&j.raw); err != nil {
+	q := j.sub.source.queue
+	if err := q.unfit(&j.raw); err != nil {
 		a.settler.setAside(j, err)
-		return
-	}
-	if j.alone = s.crashes.isolates(j); j.alone {
-		a.isolating.Store(true)
-	}
-	if s.queue.unpacks(&j.raw) {
+	} else if q.unpacks(&j.raw) {
 		a.unpack(j)
 	} else {
 		a.push(j)
@@ -100,7 +87,7 @@ func (a *admission) unpack(whole *job) {
 	if damage != nil {
 		jobs = append(jobs, &job{message: message{raw: whole.raw, isPart: true}})
 	}
-	b.parts = make([]atomic.Pointer[job], len(jobs))
+	b.parts, b.acked = make([]atomic.Pointer[job], len(jobs)), make([]bool, len(jobs))
 	b.unsettled.Store(int32(len(jobs)))
 	b.unfinished.Store(int32(len(jobs)))
 	a.parts.Add(int64(len(jobs)))
@@ -108,16 +95,18 @@ func (a *admission) unpack(whole *job) {
 	whole.unpacked.Store(b)
 
 	for i, j := range jobs {
-		j.sub, j.received, j.batch, j.index, j.alone = whole.sub, whole.received, b, i, whole.alone
-		j.place = whole.place
+		j.sub, j.received, j.place, j.suspect, j.batch, j.index = whole.sub, whole.received, whole.place, whole.suspect, b, i
 		b.parts[i].Store(j)
-		if i == parts.Len() {
+		switch {
+		case i < len(whole.acked) && whole.acked[i]:
+			a.settler.settle(j, transport.Ack)
+		case i == parts.Len():
 			b.started.Store(true)
 			a.settler.setAside(j, damage)
-			continue
+		default:
+			j.sub.source.queue.recall(&j.message)
+			a.push(j)
 		}
-		j.sub.source.queue.recall(&j.message)
-		a.push(j)
 	}
 }
 

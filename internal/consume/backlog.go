@@ -133,7 +133,7 @@ func (b *backlog) batchWait() time.Duration {
 // due reports whether a worker may take a batch.
 func (b *backlog) due() bool {
 	n := b.ready.Len()
-	return n >= b.batchSize() || (n > 0 && (b.flushing || b.ready.At(0).alone || (b.arriving == 0 && b.batchWait() <= 0)))
+	return n >= b.batchSize() || (n > 0 && (b.flushing || (b.arriving == 0 && b.batchWait() <= 0)))
 }
 
 // remind wakes a worker when the oldest job has waited long enough for a full batch.
@@ -200,9 +200,12 @@ func (b *backlog) take(batch []*job, added bool) []*job {
 		b.idle++
 		b.work.Wait()
 	}
-	for len(batch) < b.batchSize() && b.ready.Len() > 0 && (len(batch) == 0 || (!batch[0].alone && !b.ready.At(0).alone)) {
+	for len(batch) < b.batchSize() && b.ready.Len() > 0 {
 		j := b.ready.Pop()
-		j.users++
+		if j.users++; j.batch != nil && j.wanted() {
+			j.batch.started.Store(true)
+			j.sub.lastBatch = max(j.sub.lastBatch, j.place)
+		}
 		batch = append(batch, j)
 	}
 	if b.ready.Len() == 0 {
@@ -287,6 +290,15 @@ func (b *backlog) blocked(sub *subscription) (n int) {
 		}
 	}
 	return n
+}
+
+// wantOnlyStarted keeps all of a subscription's deliveries from starting, but for
+// the rest of the producer batches that have.
+func (b *backlog) wantOnlyStarted(sub *subscription) {
+	b.mu.Lock()
+	sub.lowerWanted(sub.lastBatch)
+	b.mu.Unlock()
+	sub.source.dropUnwanted()
 }
 
 // removeUnwanted takes out the jobs that may no longer start. Each leaves its

@@ -3,6 +3,7 @@ package consume
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,100 +16,90 @@ const (
 	maxCrashes = 3
 	// Most unexplained redeliveries are another replica's requeues, so few are looked into.
 	examineEvery = 5 * time.Second
-	mostExamined = 32
 	noteTimeout  = 2 * time.Second
 	// longestAlone bounds how long one call keeps all others from starting.
 	longestAlone = 30 * time.Second
 )
 
-// crashFinder finds the message that ends the process, on any type of queue and without
-// moving a message.
+// crashFinder finds the message that ends the process, on any type of queue and
+// without moving a message.
 //
 // After a crash the broker redelivers the window, oldest first, and the culprit is
-// among as many as the workers take at once. Each of those gets a note in the
-// broker until its call returns. If a note is found from before, they are noted and
-// called one at a time, so that only the culprit collects more.
+// among the first that the workers take. So until as many have been settled, each
+// call has a note in the broker until it returns. A message that has a note from
+// before is called alone, so that only the culprit collects more.
 type crashFinder struct {
 	queue    *queue
 	capacity int
 	allow    *rate.Limiter
 	// inSeries is true if the next redelivery is not the first, or is this process's own doing.
 	inSeries atomic.Bool
-	// These count the redeliveries that are still to be examined, and to be called alone.
-	unexamined, suspects atomic.Int32
-	failedAt             time.Time // of the latest examination that failed
+	// suspects counts the redeliveries that must be settled before the notes end.
+	suspects atomic.Int32
 }
 
 func newCrashFinder(q *queue, capacity int) *crashFinder {
 	return &crashFinder{queue: q, capacity: capacity, allow: rate.NewLimiter(rate.Every(examineEvery), 1)}
 }
 
-// arrived is told of each delivery in order, and reports whether to examine it.
-func (f *crashFinder) arrived(j *job) bool {
+// arrived is told of each delivery in order, and marks the suspects.
+func (f *crashFinder) arrived(j *job) {
 	if !j.raw.Redelivered && f.inSeries.Load() {
 		f.inSeries.Store(false)
-		f.unexamined.Store(0)
 	}
-	if !j.unexplained {
-		return false
-	}
-	if !f.inSeries.Swap(true) && !f.queue.traits.Temporary && f.allow.Allow() {
-		f.unexamined.Store(int32(min(f.capacity, mostExamined)))
-	}
-	return f.unexamined.Load() > 0 && f.unexamined.Add(-1) >= 0
-}
-
-// examine looks for the notes of a redelivery, and leaves one if there are none.
-func (f *crashFinder) examine(ctx context.Context, j *job) {
-	if f.suspects.Load() > 0 || time.Since(f.failedAt) < examineEvery {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
-	defer cancel()
-	notes, err := f.queue.transport.AddCrashNote(ctx, f.queue.name, f.id(j), 1)
-	if j.noted.Store(err == nil); err != nil { // a quorum queue's own count remains
-		f.failedAt = time.Now()
-	}
-	if notes > 0 {
+	if j.unexplained && !f.inSeries.Swap(true) && !f.queue.traits.Temporary && f.allow.Allow() {
 		f.suspects.Store(int32(f.capacity))
 	}
+	j.suspect = j.unexplained && f.suspects.Load() > 0
 }
 
-// isolates reports whether the next delivery is to be called alone.
-func (f *crashFinder) isolates(j *job) bool {
-	if f.suspects.Load() == 0 {
-		return false
-	}
-	if !j.unexplained {
-		f.suspects.Store(0)
-		return false
-	}
-	f.suspects.Add(-1)
-	return true
-}
-
-// note is for just before a call that is alone. It returns an error for a culprit.
-func (f *crashFinder) note(ctx context.Context, j *job) error {
+// note returns how many notes a job has, and adds one if that is below limit.
+func (f *crashFinder) note(ctx context.Context, j *job, limit int) int {
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
-	j.noted.Store(true)
-	if notes, err := f.queue.transport.AddCrashNote(ctx, f.queue.name, f.id(j), maxCrashes); err == nil && notes >= maxCrashes {
-		return Reject(fmt.Errorf("the process ended %d times while it was handling this message", notes))
+	notes, err := f.queue.transport.AddCrashNote(ctx, f.queue.name, uint64(fingerprintOf(f.queue.name, &j.raw)), limit)
+	if err != nil { // a quorum queue's own count remains
+		f.suspects.Store(0)
 	}
-	return nil
+	return notes
 }
 
 // clear removes the notes of a job. Those that stay expire.
 func (f *crashFinder) clear(ctx context.Context, j *job) {
-	if !j.noted.Load() || !j.noted.Swap(false) {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
-	_ = f.queue.transport.ClearCrashNotes(ctx, f.queue.name, f.id(j))
+	_ = f.queue.transport.ClearCrashNotes(ctx, f.queue.name, uint64(fingerprintOf(f.queue.name, &j.raw)))
 }
 
-func (f *crashFinder) id(j *job) uint64 { return uint64(fingerprintOf(f.queue.name, &j.raw)) }
+func (j *job) suspected() bool { return j.suspect && j.sub.source.crashes.suspects.Load() > 0 }
+
+// investigate handles the worker's jobs under a note for one of them, or one at a time if it had one.
+func (w *worker) investigate(suspect *job) {
+	if crashes := suspect.sub.source.crashes; crashes.note(w.settling, suspect, 1) == 0 {
+		w.attempt(now(), false)
+		crashes.clear(w.settling, suspect)
+		return
+	}
+	for _, j := range slices.Clone(w.jobs) {
+		w.jobs = append(w.jobs[:0], j)
+		w.attemptAlone(j)
+	}
+}
+
+func (w *worker) attemptAlone(j *job) {
+	defer w.isolation.enter(w.starting)()
+	crashes := j.sub.source.crashes
+	if !j.wanted() {
+		w.settler.drop(j)
+		return
+	}
+	if notes := crashes.note(w.settling, j, maxCrashes); notes >= maxCrashes {
+		w.settler.parkNow(j, fmt.Errorf("the process ended at least %d times while it was handling this message", notes))
+	} else {
+		w.attempt(now(), true)
+	}
+	crashes.clear(w.settling, j)
+}
 
 // isolation keeps the calls of all listeners from starting while one runs alone.
 type isolation struct {

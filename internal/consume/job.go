@@ -37,9 +37,8 @@ type job struct {
 	keptAt time.Time
 	// calls counts the calls made with this very delivery.
 	calls int
-	// alone is true if no other call may start beside it, and noted while it has a crash note.
-	alone bool
-	noted atomic.Bool
+	// suspect is true if it may have ended the process before.
+	suspect bool
 	// dropped is true once it is known to be going back to the broker.
 	dropped atomic.Bool
 
@@ -67,6 +66,7 @@ type failure struct {
 type producerBatch struct {
 	whole *job
 	parts []atomic.Pointer[job] // those that are unfinished
+	acked []bool
 	bytes int64
 	// unsettled and unfinished count parts. One that is dropped is finished and not settled.
 	unsettled, unfinished atomic.Int32
@@ -118,7 +118,7 @@ func (j *job) tell(verdict transport.Verdict) {
 		j.sub.settle(j, verdict)
 		return
 	}
-	if verdict != transport.Ack {
+	if b.acked[j.index] = verdict == transport.Ack; verdict != transport.Ack {
 		b.verdict.Store(uint32(verdict))
 	}
 	if b.unsettled.Add(-1) == 0 {

@@ -34,6 +34,8 @@ type record struct {
 	uncounted error
 	// parked is true if its copy is safe, and only its ack was lost.
 	parked bool
+	// acked says which parts of a producer batch need no further call.
+	acked []bool
 }
 
 // memory keeps records until their messages come again, since the broker can

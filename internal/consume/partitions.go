@@ -108,7 +108,7 @@ func (s *subscription) handOver(ctx context.Context) {
 	limited, cancel := context.WithTimeout(ctx, handoverLimit)
 	defer cancel()
 	if !s.drain(limited, true) {
-		s.wantOnly(s.lastBatch.Load())
+		s.source.backlog.wantOnlyStarted(s)
 		s.drain(ctx, false)
 	}
 }

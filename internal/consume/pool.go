@@ -75,15 +75,19 @@ func (w *worker) failCalls() {
 	w.release()
 }
 
-// process calls the handler, and again for what is retried in place.
 func (w *worker) process(began time.Duration) {
-	if j := w.jobs[0]; j.alone && j.wanted() {
-		defer w.isolation.enter(w.starting)()
-		defer j.sub.acker.flush(true) // or the next crash would bring it back
-	}
 	w.jobs = slices.DeleteFunc(w.jobs, w.settler.divert)
+	if i := slices.IndexFunc(w.jobs, (*job).suspected); i >= 0 {
+		w.investigate(w.jobs[i])
+	} else {
+		w.attempt(began, false)
+	}
+}
+
+// attempt calls the handler, and again for what is retried in place.
+func (w *worker) attempt(began time.Duration, alone bool) {
 	for len(w.jobs) > 0 {
-		if w.await() {
+		if w.await(alone) {
 			began = now()
 		}
 		if w.jobs = slices.DeleteFunc(w.jobs, w.passOver); len(w.jobs) == 0 {
@@ -112,16 +116,15 @@ func (w *worker) process(began time.Duration) {
 }
 
 // await returns once the jobs may start, or no longer will. It reports whether it may have waited.
-func (w *worker) await() bool {
-	first := w.jobs[0]
+func (w *worker) await(alone bool) bool {
 	if !w.gate.isShut() && !w.isolation.gate.isShut() && !w.pacer.slowed() && w.pacer.limiter == nil {
 		return false
 	}
 	w.gate.wait(w.starting)
-	if !first.alone {
+	if !alone {
 		w.isolation.gate.wait(w.starting)
 	}
-	if !w.pacer.awaitTurn(w.accepting, first.isRetry()) {
+	if !w.pacer.awaitTurn(w.accepting, w.jobs[0].isRetry()) {
 		w.abandon() // a stop does not wait for calls that are likely to fail
 	}
 	w.pacer.awaitRate(w.starting, len(w.jobs))
@@ -135,17 +138,7 @@ func (w *worker) passOver(j *job) bool {
 		w.settler.drop(j)
 		return true
 	}
-	if w.settler.dropExpired(j) {
-		return true
-	}
-	if !j.alone {
-		return false
-	}
-	err := j.sub.source.crashes.note(w.settling, j)
-	if err != nil {
-		w.settler.parkNow(j, err)
-	}
-	return err != nil
+	return w.settler.dropExpired(j)
 }
 
 // call runs the middleware and the handler once, for all of the jobs.
@@ -162,7 +155,6 @@ func (w *worker) call(began time.Duration) error {
 		c.began, c.release = began, release
 		j.calls++
 		j.open.Store(c)
-		j.sub.started(j)
 		w.calls = append(w.calls, c)
 		if w.settings.AcknowledgeMode == config.AcknowledgeNone {
 			_ = c.Ack() // if the channel has just closed, the message comes again
@@ -201,7 +193,6 @@ func (w *worker) callContext() (ctx context.Context, release func()) {
 // conclude acts on a handler's result, and reports whether the worker is to call it again.
 func (w *worker) conclude(c *Call, err error) (again bool) {
 	j, mode := c.job, w.settings.AcknowledgeMode
-	j.sub.source.crashes.clear(w.settling, j)
 	if err = cmp.Or(c.failure, err); err == nil && mode == config.AcknowledgeManual && c.move(held, running, replying) {
 		if j.sub.gone() && c.move(revoked, held) {
 			w.settler.drop(j)

@@ -69,7 +69,7 @@ func (s *source) resize() time.Duration {
 	grow := a.window >= 2*window || (a.window > window && window < s.capacity())
 	switch {
 	case handBack:
-		old.wantOnly(old.lastBatch.Load())
+		s.backlog.wantOnlyStarted(old)
 	case !old.filled.Load() || s.retiring.Load() >= maxRetiring || (!grow && float64(window) <= a.shrinkAbove):
 		return 0
 	}
@@ -131,7 +131,7 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 		return 0
 	}
 	state := old.acker.state()
-	if !handBack && (!drained || !state.full || old.splitsBatch()) {
+	if !handBack && (!drained || !state.full) {
 		old.filled.Store(state.full)
 		if old.acker.withhold(false); (drained && !state.full) || s.passesStuck() {
 			return 0

@@ -125,6 +125,7 @@ func (s *subscription) mayHandBack() bool {
 }
 
 // gather waits for the last returned message, or subscribes anew if the window has no room for it.
+// A window of a fixed size has room for all that one of that size has returned.
 func (s *source) gather() {
 	sub := s.current
 	sub.await(s.accepting, func() bool {
@@ -138,7 +139,7 @@ func (s *source) gather() {
 		q, err := s.Transport.Inspect(s.accepting, s.from)
 		switch {
 		case err != nil || !sub.returned.gathering():
-		case full && q.Messages > 0 && sub.Window() < maxWindow:
+		case full && q.Messages > 0 && sub.Window() < maxWindow && (s.share != nil || sub.resizable()):
 			s.succeed(min(gatherGrowth*sub.Window(), maxWindow), s.successorPriority())
 			return true
 		case full || (q.Messages == 0 && sub.quiet()):

@@ -58,8 +58,6 @@ type run struct {
 
 	// gate is shut until every listener has subscribed, and during a pause that keeps a temporary queue.
 	gate gate
-	// isolating is true once it has had a job that must run alone.
-	isolating atomic.Bool
 	// subscriptions holds the goroutines of the sources, and steps those of the work queues.
 	subscriptions, steps task.Group
 
@@ -146,7 +144,7 @@ func (r *run) subscribe(ctx context.Context, connected bool) error {
 	defer cancel()
 	eventually(ctx, func() bool {
 		examined := r.admission.slow.idle() || r.admission.parts.Load() > 0
-		return examined && r.settler.copies.idle() && r.settler.recoveries.idle() && (!r.isolating.Load() || r.isolation.gate.isShut())
+		return examined && r.settler.copies.idle() && r.settler.recoveries.idle()
 	})
 	return nil
 }
@@ -195,7 +193,7 @@ func (r *run) windDown() {
 	if r.starting.Err() != nil {
 		r.dropUnwanted()
 	}
-	r.subscriptions.Join()
+	_ = r.subscriptions.Wait(context.Background()) // the phases end them, and until then a source may start another
 	r.abandon()
 	r.backlog.close()
 	_ = r.pool.group.Wait(r.settling) // hurry tells of what is left

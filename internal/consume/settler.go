@@ -52,15 +52,12 @@ func (s *settler) finish(j *job) {
 	if j.failed != nil && j.failed.storeErr != nil {
 		s.unparked.Add(-1)
 	}
-	if j.noted.Load() {
-		s.copies.add(j, func(j *job) { j.sub.source.crashes.clear(s.settling, j) })
-	}
 	s.backlog.release(j)
 	if b := j.batch; b != nil && s.admission.finished(j) {
 		if b.unsettled.Load() > 0 {
-			b.whole.markDropped()
+			b.whole.acked = b.acked
+			s.leaveUnsettled(b.whole)
 		}
-		s.finish(b.whole)
 	}
 }
 
@@ -89,7 +86,7 @@ func (s *settler) leaveUnsettled(j *job) {
 	if f := j.failed; f != nil && f.outcome == Parked { // it is to be parked without another call
 		r.attempts, r.uncounted = r.attempts-1, Reject(f.cause)
 	}
-	if r.attempts > 0 || r.uncounted != nil {
+	if r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
 		j.sub.source.queue.remember(&j.message, r)
 	}
 	j.markDropped()
@@ -135,6 +132,9 @@ func (s *settler) fail(c *Call, cause error) (again bool) {
 	s.pacer.record(c.Attempt, cause)
 	next := j.fail(&s.settings, cause)
 	j.failed, j.due = &failure{step: next, call: c, cause: cause}, time.Now().Add(next.wait)
+	if deadline, ok := wire.Deadline(&j.raw); ok && deadline.Before(j.due) {
+		j.due = deadline // the request is dropped then
+	}
 	if next.outcome == Parked {
 		j.due = time.Time{}
 		s.park(j)

@@ -50,9 +50,11 @@ type subscription struct {
 	changed chan struct{}
 	// stuck counts those of them that have waited long for a copy or a recoverer.
 	stuck atomic.Int64
-	// No delivery after lastWanted may start. lastBatch is the latest producer batch that has.
-	lastWanted, lastBatch atomic.Uint64
-	lastArrival           atomic.Int64
+	// No delivery after lastWanted may start.
+	lastWanted atomic.Uint64
+	// lastBatch is the latest producer batch that has. The backlog owns it.
+	lastBatch   uint64
+	lastArrival atomic.Int64
 
 	received, filled, overflowed, hasDropped, cancelled atomic.Bool
 }
@@ -97,17 +99,13 @@ func (s *subscription) done() {
 	}
 }
 
-// started is told of each job whose handler is about to be called.
-func (s *subscription) started(j *job) {
-	if j.batch != nil && !j.batch.started.Swap(true) && j.place > s.lastBatch.Load() {
-		s.lastBatch.Store(j.place)
-	}
-}
-
 func (s *subscription) settle(j *job, verdict transport.Verdict) {
 	if s.acker.settle(&j.entry, verdict) {
 		s.source.sizer.held.Add(-1)
 		s.source.sizer.heldBytes.Add(-j.entry.size)
+	}
+	if j.suspect {
+		s.source.crashes.suspects.Add(-1)
 	}
 	if j.unexplained && verdict != transport.HandBack { // so that a crash leaves its culprit at the head of the queue
 		s.acker.flush(true)
@@ -184,6 +182,7 @@ func (s *subscription) accept(j *job) {
 	}
 	from.queue.recall(&j.message)
 	from.sawDelivery(j)
+	from.crashes.arrived(j)
 	from.admission.admit(j)
 	if !s.received.Load() {
 		from.sizer.sawSize(int(j.entry.size))
@@ -191,12 +190,16 @@ func (s *subscription) accept(j *job) {
 	}
 }
 
-// wantOnly keeps the deliveries after tag from starting.
-func (s *subscription) wantOnly(tag uint64) {
-	for last := s.lastWanted.Load(); tag < last && !s.lastWanted.CompareAndSwap(last, tag); {
+// wantOnly keeps the deliveries after place from starting.
+func (s *subscription) wantOnly(place uint64) {
+	s.lowerWanted(place)
+	s.source.dropUnwanted()
+}
+
+func (s *subscription) lowerWanted(place uint64) {
+	for last := s.lastWanted.Load(); place < last && !s.lastWanted.CompareAndSwap(last, place); {
 		last = s.lastWanted.Load()
 	}
-	s.source.dropUnwanted()
 }
 
 // await reports whether a condition comes true before the context or the subscription ends.

@@ -16,7 +16,7 @@ import (
 // A crash note is an empty message whose id is a fingerprint, in the crash queue.
 // Only a crash leaves one behind, so the queue is short enough to read whole.
 const (
-	noteExpiration = "86400000" // a day
+	noteExpiration = "21600000" // six hours
 	maxNotes       = 1000
 )
 
