@@ -107,7 +107,7 @@ func TestUndeliverableDelayedSendsAreParkedAndHoldUpNoOther(t *testing.T) {
 			r.Declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
 			r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("full", "full", "shop", false, nil) })
 			for range clog {
-				sendDelayed(t, app, c.exchange, c.bad, time.Second, template.OrderKey("k"), template.Priority(3))
+				sendDelayed(t, app, c.exchange, c.bad, time.Second, template.Header("h", "k"), template.Priority(3))
 			}
 			sendDelayed(t, app, c.exchange, c.good, time.Second)
 			testapp.Next(t, arrived)
@@ -116,7 +116,7 @@ func TestUndeliverableDelayedSendsAreParkedAndHoldUpNoOther(t *testing.T) {
 			assert.True(t, app.Health().Ready)
 			parked := r.Take(wire.DelayStage(c.exchange, "dlq"), clog)[0]
 			assert.Equal(t, []any{c.exchange, c.bad, "k", uint8(3)}, []any{
-				parked.Headers[wire.HeaderOriginalExchange], parked.Headers[wire.HeaderOriginalKey], wire.OrderKey(parked.Headers), parked.Priority,
+				parked.Headers[wire.HeaderOriginalExchange], parked.Headers[wire.HeaderOriginalKey], parked.Headers["h"], parked.Priority,
 			})
 			assert.Contains(t, parked.Headers[wire.HeaderException], c.reason.Error())
 		})
@@ -192,8 +192,14 @@ func TestDelayedSendLosesNoProperty(t *testing.T) {
 			app := r.Start(fmt.Sprintf(`topology:
 	exchanges: [{name: shop}, {name: parts, type: headers, bindings: [{exchange: shop, key: order}]}]
 	queues: [{name: work, bindings: [{exchange: parts, arguments: {%s: %d}}]}]`, wire.PartitionHeader(16), wire.Partition("ada", 16)))
+			keyOrPriority := template.OrderKey("ada") // no message has both
+			if exits {
+				keyOrPriority = func(o *template.Outgoing) {
+					o.Priority, o.Headers = 9, map[string]any{wire.PartitionHeader(16): wire.Partition("ada", 16)}
+				}
+			}
 			opts := []template.Option{
-				template.OrderKey("ada"), template.Priority(9), template.MessageID("m"), template.CorrelationID("c"), template.ReplyTo("r"),
+				keyOrPriority, template.MessageID("m"), template.CorrelationID("c"), template.ReplyTo("r"),
 				template.Type("t"), template.AppID("a"), template.UserID("guest"), template.Timestamp(time.Unix(1e9, 0)),
 				template.Persistent(false), template.Header("list", []any{"x", 1}),
 			}

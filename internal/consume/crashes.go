@@ -16,7 +16,7 @@ const (
 	maxCrashes = 3
 	// Most unexplained redeliveries are another replica's requeues, so few are looked into.
 	examineEvery = 5 * time.Second
-	noteTimeout  = 2 * time.Second
+	noteTimeout  = 5 * time.Second
 	// longestAlone bounds how long one call keeps all others from starting.
 	longestAlone = 30 * time.Second
 )

@@ -92,6 +92,15 @@ func (j *job) closeCall() {
 	}
 }
 
+// standing returns what a redelivery of the job must start from.
+func (j *job) standing() record {
+	r := j.record
+	if f := j.failed; f != nil && f.outcome == Parked { // it is to be parked without another call
+		r.attempts, r.uncounted = r.attempts-1, Reject(f.cause)
+	}
+	return r
+}
+
 // refuse readies the job for parking without a call.
 func (j *job) refuse(cause error) {
 	j.failed = &failure{step: step{outcome: Parked}, call: j.newCall(), cause: cause}

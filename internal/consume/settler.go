@@ -82,11 +82,7 @@ func (s *settler) leaveUnsettled(j *job) {
 	if j.sub.timedOut() {
 		j.due = time.Time{} // or a longer pause would time out again and again
 	}
-	r := j.record
-	if f := j.failed; f != nil && f.outcome == Parked { // it is to be parked without another call
-		r.attempts, r.uncounted = r.attempts-1, Reject(f.cause)
-	}
-	if r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
+	if r := j.standing(); r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
 		j.sub.source.queue.remember(&j.message, r)
 	}
 	j.markDropped()
@@ -256,8 +252,11 @@ func (s *settler) tryToPark(j *job) {
 		s.leaveUnsettled(j)
 		return
 	}
-	f := j.failed
+	// A consumer timeout can bring the message again while this takes its time.
+	q, f := j.sub.source.queue, j.failed
+	q.remember(&j.message, j.standing())
 	verdict, outcome, err := s.recoverOrPark(j)
+	q.memory.take(fingerprintOf(q.name, &j.raw))
 	if err != nil {
 		if s.parkErr.Store(&err); f.storeErr == nil {
 			s.unparked.Add(1)

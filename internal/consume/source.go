@@ -213,6 +213,11 @@ func (s *source) keep() {
 			task.Sleep(s.accepting, pauses.NextBackOff())
 		}
 	}
+	for _, orphan := range s.orphans {
+		if orphan.gone() { // a stop need not wait for a call whose message the broker has back
+			orphan.interrupt(ErrStale)
+		}
+	}
 	if s.current != nil {
 		s.finish(s.current)
 	}

@@ -26,7 +26,7 @@ func (r *rabbit) AddCrashNote(ctx context.Context, queue string, message uint64,
 		return 0, err
 	}
 	name, id := wire.CrashQueue(queue), strconv.FormatUint(message, 16)
-	notes, err := readNotes(ctx, session, name, id, false)
+	notes, err := r.readNotes(ctx, session, name, id, false)
 	if wire.Code(err) == amqp.NotFound {
 		err = topology.PlanOf(config.Topology{Queues: []config.Queue{{Name: name, Type: config.Classic}}}).Declare(ctx, session)
 	}
@@ -43,20 +43,28 @@ func (r *rabbit) AddCrashNote(ctx context.Context, queue string, message uint64,
 func (r *rabbit) ClearCrashNotes(ctx context.Context, queue string, message uint64) error {
 	session, err := r.consuming.Session(ctx)
 	if err == nil {
-		_, err = readNotes(ctx, session, wire.CrashQueue(queue), strconv.FormatUint(message, 16), true)
+		_, err = r.readNotes(ctx, session, wire.CrashQueue(queue), strconv.FormatUint(message, 16), true)
 	}
 	return err
 }
 
 // readNotes counts the notes with an id, and perhaps removes them.
-func readNotes(ctx context.Context, session *link.Session, queue, id string, remove bool) (int, error) {
+// One read goes at a time, since each hides the notes that it holds from the others.
+func (r *rabbit) readNotes(ctx context.Context, session *link.Session, queue, id string, remove bool) (int, error) {
+	select {
+	case r.readingNotes <- struct{}{}:
+		defer func() { <-r.readingNotes }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
 	channel, err := session.Open(ctx)
 	if err != nil {
 		return 0, err
 	}
-	defer channel.Close(ctx) // which returns the rest
+	defer channel.Close(ctx)
 	notes := 0
 	err = channel.Call(ctx, func(ch *amqp.Channel) error {
+		defer func() { _ = ch.Nack(0, true, true) }() // closing returns the rest too, but later than the next read
 		for range maxNotes {
 			note, found, err := ch.Get(queue, false)
 			if found && note.MessageId == id {

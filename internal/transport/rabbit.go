@@ -23,12 +23,13 @@ type rabbit struct {
 	topology                   *topology.Registry
 	routes, copies             upkeep // of delay queues on publishing, and of the rest on consuming
 	forwarders                 *forwarders
+	readingNotes               chan struct{}
 	frameSize                  atomic.Int64 // as last seen
 }
 
 // New returns a transport to RabbitMQ. It sets the Role and Prepare of options itself.
 func New(options link.Options, registry *topology.Registry) Transport {
-	r := &rabbit{topology: registry}
+	r := &rabbit{topology: registry, readingNotes: make(chan struct{}, 1)}
 	r.forwarders = newForwarders(r, logs.NewThrottle(options.Log))
 	r.frameSize.Store(wire.DefaultFrameSize)
 	options.Spool = new(frames.Spool)
