@@ -40,3 +40,6 @@ func (internals) DeferAck(d *Delivery) { d.attempt().DeferAck() }
 func (internals) Reply(ctx context.Context, d *Delivery, body any, send sender) error {
 	return d.reply(ctx, body, send)
 }
+
+// Decode decodes a delivery's body into what body points to.
+func (internals) Decode(d *Delivery, body any) error { return d.binding.Codec.Decode(&d.Message, body) }

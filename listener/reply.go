@@ -78,7 +78,7 @@ func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, template.ErrInvalid), d.ReplyTo != "" && wrongAddress(err):
+	case errors.Is(err, template.ErrInvalid), d.ReplyTo != "" && wire.WrongAddress(err):
 		return Reject(fmt.Errorf("reply: %w", err)) // another try would end the same way
 	case errors.Is(err, context.DeadlineExceeded) && d.call.Expired():
 		return nil // the work is done, and nobody waits for the reply
@@ -89,24 +89,14 @@ func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
 // sendToRequester sends a reply to the first meaning of a reply-to that reaches a
 // queue. A requester that has gone is no failure.
 func sendToRequester(ctx context.Context, send sender, replyTo string, body any, opts []template.Option) error {
-	addresses, familiar := wire.ReplyAddresses(replyTo)
-	opts = append([]template.Option{template.Mandatory(len(addresses) > 1)}, opts...)
-	var first error
-	for _, to := range addresses {
-		err := send(ctx, to.Exchange, to.Key, body, opts...)
-		if !wrongAddress(err) {
+	route := wire.NewReplyRoute(replyTo)
+	opts = append([]template.Option{template.Mandatory(route.HasMore())}, opts...)
+	for {
+		to := route.Address()
+		if again, err := route.After(send(ctx, to.Exchange, to.Key, body, opts...)); !again {
 			return err
 		}
-		first = cmp.Or(first, err)
 	}
-	if familiar && errors.Is(first, template.ErrUnroutable) {
-		return nil
-	}
-	return first
-}
-
-func wrongAddress(err error) bool {
-	return errors.Is(err, template.ErrUnroutable) || errors.Is(err, template.ErrNoExchange) || errors.Is(err, template.ErrRefused)
 }
 
 // tellRequester lets a Springhare requester know that its request has failed for good.

@@ -10,6 +10,9 @@ import (
 	"github.com/springhare/springhare/listener"
 )
 
+// mostCallsForBystanders bounds the calls of a batch in which each call finds only one of the bad messages.
+const mostCallsForBystanders = 100
+
 // These roll a batch's transaction back, for another to follow.
 var (
 	errSomeDuplicate = errors.New("some of the batch are duplicates")
@@ -18,7 +21,7 @@ var (
 
 // Batch is [listener.Batch] with fn in one transaction, and without the duplicates.
 // If fn calls Fail on some messages, the transaction is rolled back, so that they
-// leave nothing behind, and fn is called again with the others.
+// leave nothing behind, and fn is called again with the others, as they came.
 func Batch[Tx, T any](box *outbox.Box[Tx], queue string, fn func(context.Context, Tx, []*listener.Message[T]) error, opts ...listener.Option) listener.Listener {
 	in := &inbox[Tx, T]{box: box}
 	return in.bind(fn == nil, listener.Batch(queue, func(ctx context.Context, messages []*listener.Message[T]) error {
@@ -43,6 +46,8 @@ type batch[Tx, T any] struct {
 	byID map[string]*listener.Message[T]
 	// singly is set once the batch is known to have duplicates.
 	singly bool
+	// calls counts those of the handler.
+	calls int
 }
 
 func (b *batch[Tx, T]) handle(ctx context.Context, fn func(context.Context, Tx, []*listener.Message[T]) error) error {
@@ -51,7 +56,12 @@ func (b *batch[Tx, T]) handle(ctx context.Context, fn func(context.Context, Tx, 
 			if err := b.claimAll(ctx, tx); err != nil || len(b.byID) == 0 {
 				return err
 			}
-			if err := fn(ctx, tx, b.remaining()); err != nil {
+			messages, err := b.remaining()
+			if err != nil {
+				return err
+			}
+			b.calls++
+			if err := fn(ctx, tx, messages); err != nil {
 				return err
 			}
 			return b.dropFailed()
@@ -86,21 +96,56 @@ func (b *batch[Tx, T]) claimAll(ctx context.Context, tx Tx) error {
 	return nil
 }
 
-// remaining returns the messages that are still to be handled, in their order.
-func (b *batch[Tx, T]) remaining() []*listener.Message[T] {
+// remaining returns copies of the messages that are still to be handled, in their
+// order, so that a call sees nothing of what an earlier one did to them.
+func (b *batch[Tx, T]) remaining() ([]*listener.Message[T], error) {
 	wanted := make(map[*listener.Message[T]]bool, len(b.byID))
 	for _, m := range b.byID {
 		wanted[m] = true
 	}
-	return slices.DeleteFunc(slices.Clone(b.messages), func(m *listener.Message[T]) bool { return !wanted[m] })
+	copies := make([]*listener.Message[T], 0, len(wanted))
+	for _, m := range b.messages {
+		if !wanted[m] {
+			continue
+		}
+		own := &listener.Message[T]{Delivery: m.Delivery}
+		if own.Headers = maps.Clone(m.Headers); b.calls == 0 {
+			own.Body = m.Body
+		} else if err := listeners.Decode(&own.Delivery, &own.Body); err != nil {
+			return nil, err
+		}
+		copies = append(copies, own)
+	}
+	return copies, nil
 }
 
+// dropFailed drops the messages that have failed. One that only met a transaction
+// which another had aborted is not to blame, and stays for the next call.
 func (b *batch[Tx, T]) dropFailed() (err error) {
+	var bystanders []string
 	for id, m := range b.byID {
-		if _, failure := m.Settled(); failure != nil {
+		if _, failure := m.Settled(); failure == nil {
+			continue
+		} else if metAbortedTransaction(failure) {
+			bystanders = append(bystanders, id)
+		} else {
 			delete(b.byID, id)
 			err = errSomeFailed
 		}
 	}
+	spare := err != nil && b.calls < mostCallsForBystanders
+	for _, id := range bystanders {
+		if err = errSomeFailed; spare {
+			b.byID[id].Fail(nil)
+		} else {
+			delete(b.byID, id)
+		}
+	}
 	return err
+}
+
+// metAbortedTransaction knows the error with which PostgreSQL answers every statement after one has failed.
+func metAbortedTransaction(err error) bool {
+	var coded interface{ SQLState() string }
+	return errors.As(err, &coded) && coded.SQLState() == "25P02"
 }

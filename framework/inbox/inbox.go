@@ -39,7 +39,7 @@ func Reply[Tx, T, R any](box *outbox.Box[Tx], queue string, fn func(context.Cont
 			return err
 		}
 		return listeners.Reply(ctx, &m.Delivery, result, func(ctx context.Context, exchange, key string, body any, opts ...template.Option) error {
-			return box.Send(ctx, tx, exchange, key, body, opts...)
+			return friend.Of[outbox.Box[Tx]]().Reply(ctx, box, tx, m.ReplyTo, exchange, key, body, opts)
 		})
 	}
 	in := &inbox[Tx, T]{box: box}

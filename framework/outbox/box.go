@@ -98,11 +98,17 @@ func (b *Box[Tx]) attach(shared deps.Shared, t *template.Template) (*relay.Relay
 // [template.OrderKey], its message arrives first; likewise within a transaction.
 // With [template.Delay] the message stays in the database until it is due.
 func (b *Box[Tx]) Send(ctx context.Context, tx Transaction, exchange, key string, body any, opts ...template.Option) error {
+	return b.send(ctx, tx, "", exchange, key, body, opts)
+}
+
+// send stores a message, which is a reply if it has a requester.
+func (b *Box[Tx]) send(ctx context.Context, tx Transaction, requester, exchange, key string, body any, opts []template.Option) error {
 	app, joined, err := b.join(tx)
 	if err != nil {
 		return err
 	}
 	return friend.Of[template.Template]().Store(ctx, app.template, exchange, key, body, opts, func(inner context.Context, m *wire.Envelope) error {
+		m.Requester = requester
 		if err := b.store.Insert(inner, joined, m); err != nil || m.Delay > 0 {
 			return err
 		}

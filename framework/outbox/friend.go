@@ -5,6 +5,7 @@ import (
 
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/sqlstore"
+	"github.com/springhare/springhare/template"
 )
 
 // internals are for this module's other packages; see package friend.
@@ -24,4 +25,9 @@ func (internals[Tx]) Claim(ctx context.Context, b *Box[Tx], tx Tx, listener stri
 		return 0, err
 	}
 	return b.store.Claim(ctx, joined, listener, ids, b.settings.keepIDs)
+}
+
+// Reply is [Box.Send] for the reply to a request whose reply-to is requester.
+func (internals[Tx]) Reply(ctx context.Context, b *Box[Tx], tx Tx, requester, exchange, key string, body any, opts []template.Option) error {
+	return b.send(ctx, tx, requester, exchange, key, body, opts)
 }

@@ -2,6 +2,8 @@ package relay
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/springhare/springhare/internal/sqlstore"
@@ -13,6 +15,8 @@ const (
 	// forgetPause leaves the database to others between two pages of expired ids.
 	forgetPause = 10 * time.Millisecond
 )
+
+const movingDue = "move due messages"
 
 // moveDue passes delayed messages to the sender as they come due.
 func (r *Relay) moveDue(ctx context.Context) {
@@ -26,10 +30,29 @@ func (r *Relay) moveDue(ctx context.Context) {
 				pause = r.PollInterval
 			}
 		}
-		if r.monitor.report(ctx, "move due messages", err); err != nil {
+		if r.monitor.report(ctx, movingDue, err); err != nil {
 			pause = longestRetry
 		}
 	}
+}
+
+// moveDueInOutage gives due messages their place in the outbox while no replica
+// can send. It borrows the lease, since two that moved at once could reorder them.
+func (r *Relay) moveDueInOutage() error {
+	ctx, cancel := context.WithTimeout(r.life, leaseTime)
+	defer cancel()
+	if wait, err := r.Store.NextDue(ctx, time.Second); err != nil || wait > 0 {
+		return err
+	}
+	holder := rand.Text()
+	if taken, err := r.tryLease(holder); !taken {
+		return err
+	}
+	var err error
+	for moved, until := sqlstore.Page, time.Now().Add(leaseInterval); err == nil && moved == sqlstore.Page && !isDue(until); {
+		moved, err = r.Store.MoveDue(ctx)
+	}
+	return errors.Join(err, r.Store.ReleaseLease(ctx, holder))
 }
 
 // forgetIDs deletes the inbox's expired ids.

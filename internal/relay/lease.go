@@ -19,11 +19,16 @@ const (
 
 // competeForLease takes the lease whenever it is free and this replica could send.
 func (r *Relay) competeForLease() {
+	nextMove := time.Now().Add(r.PollInterval)
 	for pause := time.Duration(0); task.Sleep(r.running, pause); {
 		if up, _ := r.broker(); !up {
-			pause = leaseInterval / 20
+			if pause = leaseInterval / 20; isDue(nextMove) {
+				r.monitor.report(r.running, movingDue, r.moveDueInOutage())
+				nextMove = time.Now().Add(r.PollInterval)
+			}
 			continue
 		}
+		r.monitor.report(r.running, movingDue, nil)
 		pause = leaseInterval / 2
 		holder := rand.Text()
 		taken, err := r.tryLease(holder)

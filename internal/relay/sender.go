@@ -39,6 +39,8 @@ type sender struct {
 	// outcomes has room for every row in flight.
 	outcomes chan outcome
 	sends    map[*sqlstore.Row]*publish.Send
+	// routes has one for each reply, from its first send to its outcome.
+	routes map[*sqlstore.Row]*wire.ReplyRoute
 
 	// What is still to be written.
 	toHold   []*sqlstore.Row
@@ -54,7 +56,7 @@ type outcome struct {
 func newSender(r *Relay, holder string) *sender {
 	s := &sender{
 		relay: r, store: r.Store, holder: holder, window: newWindow(), sends: map[*sqlstore.Row]*publish.Send{},
-		outcomes: make(chan outcome, min(max(r.MaxInFlight*3/4, 1), windowRows)),
+		routes: map[*sqlstore.Row]*wire.ReplyRoute{}, outcomes: make(chan outcome, min(max(r.MaxInFlight*3/4, 1), windowRows)),
 	}
 	s.fresh = freshReader{store: r.Store, holder: holder, batch: &s.window.fresh, poll: r.PollInterval, unread: everything()}
 	s.held = heldReader{store: r.Store, batch: &s.window.held, any: true}
@@ -137,6 +139,11 @@ func (s *sender) publish(ctx context.Context) {
 			s.outcomes <- outcome{row, err}
 			continue
 		}
+		if route := s.routes[row]; route != nil {
+			m.Exchange, m.Key = route.Address().Exchange, route.Address().Key
+		} else if m.Requester != "" {
+			s.routes[row] = wire.NewReplyRoute(m.Requester)
+		}
 		done := func(err error) {
 			if err != nil {
 				err = fmt.Errorf("message %q to exchange %q with key %q: %w", m.Publishing.MessageId, m.Exchange, m.Key, err)
@@ -156,6 +163,14 @@ func (s *sender) settle(o outcome) {
 	w, row := &s.window, o.row
 	w.inFlight--
 	delete(s.sends, row)
+	if route := s.routes[row]; route != nil {
+		var again bool
+		if again, o.err = route.After(o.err); again {
+			w.ready.Push(row)
+			return
+		}
+		delete(s.routes, row)
+	}
 	switch {
 	case o.err == nil:
 		s.relay.monitor.sent.Add(1)

@@ -15,6 +15,12 @@ import (
 // deepest bounds the nesting of a damaged row's headers. Sound ones stay far below it.
 const deepest = 64
 
+// The flags of a stored message.
+const (
+	flagMandatory = 1 << iota
+	flagReply
+)
+
 // texts lists a message's text fields in their stored order.
 func texts(m *wire.Envelope) [11]*string {
 	p := &m.Publishing
@@ -32,8 +38,10 @@ func Encode(m *wire.Envelope) []byte {
 	for _, text := range texts(m) {
 		out = appendSized(out, *text)
 	}
-	out = append(out, bit(m.Mandatory), p.DeliveryMode, p.Priority)
-	out = binary.AppendVarint(out, p.Timestamp.Unix())
+	out = append(out, bit(m.Mandatory)*flagMandatory|bit(m.Requester != "")*flagReply, p.DeliveryMode, p.Priority)
+	if out = binary.AppendVarint(out, p.Timestamp.Unix()); m.Requester != "" {
+		out = appendSized(out, m.Requester)
+	}
 	return append(appendTable(out, p.Headers), p.Body...)
 }
 
@@ -108,9 +116,13 @@ func Decode(stored []byte) (*wire.Envelope, error) {
 		*text = string(d.sized())
 	}
 	p := &m.Publishing
-	m.Mandatory, p.DeliveryMode, p.Priority = d.byte() == 1, d.byte(), d.byte()
+	flags := d.byte()
+	m.Mandatory, p.DeliveryMode, p.Priority = flags&flagMandatory != 0, d.byte(), d.byte()
 	if at := time.Unix(d.number(), 0); !at.IsZero() {
 		p.Timestamp = at
+	}
+	if flags&flagReply != 0 {
+		m.Requester = string(d.sized())
 	}
 	p.Headers = d.table(0)
 	if p.Body = d.rest; d.damaged {

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -28,6 +29,16 @@ func TestFormatOne(t *testing.T) {
 	got, err := Decode([]byte(formatOne))
 	require.NoError(t, err)
 	require.Equal(t, sample, got)
+}
+
+func TestAReplyKeepsItsRequester(t *testing.T) {
+	reply := *sample
+	reply.Requester = "shop/k"
+	stored := strings.Replace(formatOne, "\x01\x02\x03\x0a", "\x03\x02\x03\x0a\x0cshop/k", 1)
+	require.Equal(t, stored, string(Encode(&reply)))
+	got, err := Decode([]byte(stored))
+	require.NoError(t, err)
+	require.Equal(t, &reply, got)
 }
 
 func TestACutRowIsRefused(t *testing.T) {

@@ -12,6 +12,8 @@ type Envelope struct {
 	Mandatory     bool
 	Delay         time.Duration
 	Publishing    amqp.Publishing
+	// Requester, on a reply in an outbox, is the request's reply-to, which may have other meanings than this address.
+	Requester string
 }
 
 // WakeQueuePrefix starts the name of the queue on which an outbox's relay hears of new rows.

@@ -164,6 +164,67 @@ func batches(s *stage) {
 	assert.ElementsMatch(s.t, []int{100, -1}, s.take(s.queue+".dlq", 2))
 }
 
+func batchCalledAgain(s *stage) {
+	var calls atomic.Int64
+	r := s.start("listener.simple: {batch-size: 2, batch-timeout: 1h, prefetch: 2}")
+	r.listen(r.batch(func(ctx context.Context, in tx, all []*number) error {
+		for _, m := range all {
+			if m.Body < 0 {
+				m.Fail(listener.Reject(errBoom))
+			}
+			assert.Equal(s.t, "as sent", m.Headers["note"])
+			m.Body, m.Headers["note"] = m.Body*100, "changed"
+			require.NoError(s.t, record(ctx, in, m))
+		}
+		return nil
+	}, counted(&calls)))
+	good, bad := message("good", 1), message("bad", -1)
+	good.Headers, bad.Headers = amqp.Table{"note": "as sent"}, amqp.Table{"note": "as sent"}
+	s.Publish(s.queue, good, bad)
+	s.await(&calls, 2)
+	assert.Equal(s.t, []int{100}, s.effects())
+}
+
+// On PostgreSQL, a statement that fails makes the rest of its transaction fail.
+func failedStatement(s *stage) {
+	var calls atomic.Int64
+	r := s.start("listener.simple: {batch-size: 5, batch-timeout: 1h, prefetch: 5, default-requeue-rejected: false}")
+	r.listen(r.batch(func(ctx context.Context, in tx, all []*number) error {
+		for _, m := range all {
+			if err := execute(ctx, in, "INSERT INTO effects VALUES (NULLIF(%d, -1))", m.Body); err != nil {
+				m.Fail(err)
+			}
+		}
+		return nil
+	}, counted(&calls)))
+	s.Publish(s.queue, message("a", 0), message("b", -1), message("c", 1), message("d", -1), message("e", 2))
+	s.await(&calls, 5)
+	assert.Equal(s.t, upTo(3), s.effects())
+	assert.Equal(s.t, []int{-1, -1}, s.take(s.queue+".dlq", 2))
+}
+
+func replyAddresses(s *stage) {
+	slashed := s.queue + "/answers"
+	s.Declare(slashed, nil)
+	var calls atomic.Int64
+	r := s.start("")
+	r.listen(r.reply(func(_ context.Context, _ tx, m *number) (int, error) { return m.Body, nil }, counted(&calls)))
+	ask := func(n int, replyTo string) {
+		request := message(strconv.Itoa(n), n)
+		request.ReplyTo = replyTo
+		s.Publish(s.queue, request)
+		s.await(&calls, int64(n))
+	}
+	ask(1, slashed)
+	ask(2, "amq.direct/gone")
+	ask(3, "/gone")
+	r.flush()
+	assert.Equal(s.t, []int{1}, s.take(slashed, 1))
+
+	ask(4, "/amq/queue/missing")
+	s.awaitCount("springhare_held WHERE last_error LIKE '%key \"missing\"%'", 1)
+}
+
 func replies(s *stage) {
 	answers := s.queue + ".answers"
 	s.Declare(answers, nil)

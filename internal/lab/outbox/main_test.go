@@ -57,6 +57,10 @@ var cases = map[string]func(*stage){
 	"a message is known by its id or its key function": idsAndKeys,
 	"a batch has one commit":                           batches,
 	"a reply waits for its commit":                     replies,
+	"a batch is called again as it came":               batchCalledAgain,
+	"a failed statement harms only its message":        failedStatement,
+	"a reply finds its requester, or ends":             replyAddresses,
+	"a message comes due during an outage":             dueInOutage,
 	"ids are forgotten":                                idsExpire,
 }
 

@@ -182,6 +182,20 @@ func brokerOutage(s *stage) {
 	assert.Equal(s.t, upTo(3), s.effects())
 }
 
+func dueInOutage(s *stage) {
+	var link *proxy.Proxy
+	link, s.URL = proxy.For(s.t, s.URL)
+	link.Refuse()
+	r := s.start("")
+	require.NoError(s.t, r.inTx(func(ctx context.Context, in tx) error {
+		return r.Send(ctx, in, "", s.queue, 0, template.OrderKey("k"), template.Delay(time.Millisecond))
+	}))
+	s.awaitCount("springhare_delayed", 0)
+	r.commit(s.queue, "k", 1)
+	require.NoError(s.t, link.Accept())
+	assert.Equal(s.t, upTo(2), s.take(s.queue, 2))
+}
+
 func wakeUps(s *stage) {
 	noPolling := outbox.PollInterval(time.Hour)
 	leader := s.start("", noPolling).awaitRelaying()
