@@ -13,6 +13,8 @@ type internals[Tx any] struct{}
 
 type access[Tx any] = friend.Access[internals[Tx]]
 
+var _ = new(Box[any]).access // Only package friend uses it, which the linter cannot see.
+
 // New returns a box in a database that is not reached through database/sql.
 func (internals[Tx]) New(database sqlstore.Database[Tx], dialect Dialect, opts []Option) *Box[Tx] {
 	return newBox(database, dialect, opts)
