@@ -36,6 +36,7 @@ type Delivery struct {
 	decoded      bool
 	replyOptions []template.Option
 	batch        []*Delivery // set on the stand-in that middleware sees for a batch
+	onFail       func(error)
 }
 
 // newMessage allocates a delivery together with the message that its handler will get.
@@ -107,7 +108,12 @@ func (d *Delivery) settle(how func(*consume.Call) error) (first error) {
 
 // Fail fails this one message of a batch, as if a handler of its own had
 // returned err. Call it before the batch's handler returns.
-func (d *Delivery) Fail(err error) { d.attempt().Fail(err) }
+func (d *Delivery) Fail(err error) {
+	d.attempt().Fail(err)
+	if d.onFail != nil {
+		d.onFail(err)
+	}
+}
 
 // Settled reports whether Ack, Nack or Fail has been called. The error is nil
 // after Ack, a [Requeue] or a [Reject] after Nack, and else what Fail was given.

@@ -33,8 +33,11 @@ func (internals) TakeInboxKey(l *Listener) any {
 // Refuse makes adding the listener fail with err.
 func (internals) Refuse(l *Listener, err error) { l.err = err }
 
-// DeferAck makes an Ack wait until the handler has returned nil.
+// DeferAck makes an Ack wait until the handler has returned nil, and forgets one that is waiting.
 func (internals) DeferAck(d *Delivery) { d.attempt().DeferAck() }
+
+// OnFail has Fail call fn before it returns.
+func (internals) OnFail(d *Delivery, fn func(error)) { d.onFail = fn }
 
 // Reply answers a request as a [Reply] listener does, but through send.
 func (internals) Reply(ctx context.Context, d *Delivery, body any, send sender) error {

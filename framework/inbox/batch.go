@@ -2,9 +2,11 @@ package inbox
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/springhare/springhare/framework/outbox"
 	"github.com/springhare/springhare/listener"
@@ -56,7 +58,7 @@ func (b *batch[Tx, T]) handle(ctx context.Context, fn func(context.Context, Tx, 
 			if err := b.claimAll(ctx, tx); err != nil || len(b.byID) == 0 {
 				return err
 			}
-			messages, err := b.remaining()
+			messages, err := b.remaining(tx)
 			if err != nil {
 				return err
 			}
@@ -98,17 +100,20 @@ func (b *batch[Tx, T]) claimAll(ctx context.Context, tx Tx) error {
 
 // remaining returns copies of the messages that are still to be handled, in their
 // order, so that a call sees nothing of what an earlier one did to them.
-func (b *batch[Tx, T]) remaining() ([]*listener.Message[T], error) {
+func (b *batch[Tx, T]) remaining(tx Tx) ([]*listener.Message[T], error) {
 	wanted := make(map[*listener.Message[T]]bool, len(b.byID))
 	for _, m := range b.byID {
 		wanted[m] = true
 	}
+	onFail := func(err error) { endIfDeadlocked(tx, err) }
 	copies := make([]*listener.Message[T], 0, len(wanted))
 	for _, m := range b.messages {
 		if !wanted[m] {
 			continue
 		}
 		own := &listener.Message[T]{Delivery: m.Delivery}
+		listeners.DeferAck(&own.Delivery)
+		listeners.OnFail(&own.Delivery, onFail)
 		if own.Headers = maps.Clone(m.Headers); b.calls == 0 {
 			own.Body = m.Body
 		} else if err := listeners.Decode(&own.Delivery, &own.Body); err != nil {
@@ -144,8 +149,16 @@ func (b *batch[Tx, T]) dropFailed() (err error) {
 	return err
 }
 
-// metAbortedTransaction knows the error with which PostgreSQL answers every statement after one has failed.
+// endIfDeadlocked closes a transaction that MySQL has rolled back over a deadlock.
+// The handler's later statements would otherwise commit by themselves.
+func endIfDeadlocked(tx any, failure error) {
+	if standard, ok := tx.(*sql.Tx); ok && failure != nil && strings.Contains(failure.Error(), "Error 1213") {
+		_ = standard.Rollback()
+	}
+}
+
+// metAbortedTransaction knows the errors of a statement after [endIfDeadlocked], and on PostgreSQL after one has failed.
 func metAbortedTransaction(err error) bool {
 	var coded interface{ SQLState() string }
-	return errors.As(err, &coded) && coded.SQLState() == "25P02"
+	return errors.Is(err, sql.ErrTxDone) || errors.As(err, &coded) && coded.SQLState() == "25P02"
 }

@@ -71,8 +71,8 @@ func (c *Call) Tag() uint64 {
 	return c.job.raw.DeliveryTag
 }
 
-// DeferAck makes an Ack wait until the handler has returned nil.
-func (c *Call) DeferAck() { c.state.CompareAndSwap(running, replying) }
+// DeferAck makes an Ack wait until the handler has returned nil, and forgets one that is waiting.
+func (c *Call) DeferAck() { c.move(replying, running, ackAsked) }
 
 // Fail fails this call of a batch, whatever the handler returns.
 func (c *Call) Fail(err error) { c.failure = err }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -172,6 +173,9 @@ func batchCalledAgain(s *stage) {
 			if m.Body < 0 {
 				m.Fail(listener.Reject(errBoom))
 			}
+			if m.Body > 0 {
+				assert.NoError(s.t, m.Ack(), "an earlier call's Ack is forgotten")
+			}
 			assert.Equal(s.t, "as sent", m.Headers["note"])
 			m.Body, m.Headers["note"] = m.Body*100, "changed"
 			require.NoError(s.t, record(ctx, in, m))
@@ -201,6 +205,45 @@ func failedStatement(s *stage) {
 	s.await(&calls, 5)
 	assert.Equal(s.t, upTo(3), s.effects())
 	assert.Equal(s.t, []int{-1, -1}, s.take(s.queue+".dlq", 2))
+}
+
+func deadlockInBatch(s *stage) {
+	if s.database.Dialect != outbox.MySQL {
+		s.t.Skip("only MySQL goes on outside a transaction that it has ended")
+	}
+	s.sql("CREATE TABLE locks (n int PRIMARY KEY)")
+	rival, err := s.db.BeginTx(s.ctx, nil)
+	require.NoError(s.t, err)
+	for n := range 50 { // MySQL ends the transaction that has done less.
+		require.NoError(s.t, execute(s.ctx, rival, "INSERT INTO locks VALUES (%d)", n))
+	}
+	deadlock := func(ctx context.Context, in tx) error {
+		var rivalWaits sync.WaitGroup
+		defer rivalWaits.Wait()
+		assert.NoError(s.t, execute(ctx, in, "INSERT INTO locks VALUES (-1)"))
+		rivalWaits.Go(func() {
+			assert.NoError(s.t, execute(s.ctx, rival, "INSERT INTO locks VALUES (-1)"))
+			assert.NoError(s.t, rival.Rollback())
+		})
+		return execute(ctx, in, "INSERT INTO locks VALUES (0)")
+	}
+
+	var calls atomic.Int64
+	r := s.start("listener.simple: {batch-size: 3, batch-timeout: 1h, prefetch: 3, default-requeue-rejected: false}")
+	r.listen(r.batch(func(ctx context.Context, in tx, all []*number) error {
+		for _, m := range all {
+			if m.Body < 0 {
+				m.Fail(deadlock(ctx, in))
+			} else if err := record(ctx, in, m); err != nil {
+				m.Fail(err)
+			}
+		}
+		return nil
+	}, counted(&calls)))
+	s.Publish(s.queue, message("a", 0), message("b", -1), message("c", 1))
+	s.await(&calls, 3)
+	assert.Equal(s.t, upTo(2), s.effects())
+	assert.Equal(s.t, []int{-1}, s.take(s.queue+".dlq", 1))
 }
 
 func replyAddresses(s *stage) {

@@ -59,6 +59,7 @@ var cases = map[string]func(*stage){
 	"a reply waits for its commit":                     replies,
 	"a batch is called again as it came":               batchCalledAgain,
 	"a failed statement harms only its message":        failedStatement,
+	"a deadlock in a batch commits nothing":            deadlockInBatch,
 	"a reply finds its requester, or ends":             replyAddresses,
 	"a message comes due during an outage":             dueInOutage,
 	"ids are forgotten":                                idsExpire,
