@@ -18,6 +18,7 @@ import (
 	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/wire"
 )
 
 // parkingQueues are where a message that was given up on may end.
@@ -51,8 +52,11 @@ func (r *run) collectParked() {
 		ch, err := conn.Channel()
 		require.NoError(r.t, err)
 		for {
-			d, found, _ := ch.Get(queue, true) // the queue need not exist
-			require.False(r.t, conn.IsClosed(), "a message in %s cannot be read", queue)
+			d, found, err := ch.Get(queue, true) // the queue need not exist
+			if wire.Code(err) == amqp.InternalError {
+				return // a quorum queue is still being created
+			}
+			require.False(r.t, conn.IsClosed(), "a message in %s cannot be read: %v", queue, err)
 			if !found {
 				break
 			}
