@@ -106,6 +106,8 @@ func (s *subscription) Window() int              { return transport.NoWindow }
 func (s *subscription) Life() context.Context    { return s.life }
 func (s *subscription) RoundTrip() time.Duration { return time.Millisecond }
 
+func (s *subscription) Outranked() {}
+
 // Settle looks only for messages that were not started. The kit has heard of the others as an observer.
 func (s *subscription) Settle(settlements []transport.Settlement) {
 	s.kit.change(func() {

@@ -159,7 +159,9 @@ func (s *source) succeed(window, priority int) {
 	}
 	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
 	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
-		s.subscribeBeside(old, window, priority)
+		if s.subscribeBeside(old, window, priority) && s.queue.traits.SingleActive && priority > old.priority {
+			old.Outranked()
+		}
 	}
 	if s.leave(old); s.current == old {
 		if cause := context.Cause(old.Life()); !errors.Is(cause, amqp.ErrClosed) { // the broker has not confirmed the close

@@ -184,7 +184,7 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 	}
 	s.sizer.sawRoundTrip(consumer.RoundTrip())
 	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
-	s.current.returned = returned
+	s.current.returned, s.current.priority = returned, priority
 	s.subscriptions.Go(s.current.read)
 	if s.trouble.Swap(nil) != nil {
 		s.log.Info("subscribed", "queue", s.from)
@@ -286,6 +286,10 @@ func (s *source) lost() {
 	cause := context.Cause(sub.life)
 	s.note(cause)
 	s.mindLoss(sub, cause)
+	if r := sub.returned; r != nil && r.any.Load() && (s.ceiling < maxWindow || !sub.leavesInOrder()) {
+		s.ceiling = maxWindow // it takes the whole window to put them in order again
+		return
+	}
 	if !sub.timedOut() || blamed || s.fixedWindow() == 0 || waiting <= s.capacity() {
 		return
 	}

@@ -36,6 +36,7 @@ type subscription struct {
 	source   *source
 	acker    *acker
 	returned *returned
+	priority int
 	// life ends when the channel closes, or is about to.
 	life context.Context
 	end  context.CancelCauseFunc

@@ -41,6 +41,7 @@ type subscription struct {
 
 	mu        sync.Mutex // serialises the channel's synchronous calls
 	cancelled bool
+	outranked bool
 }
 
 func subscribe(ctx context.Context, session *link.Session, c Consumer, queue topology.Traits) (*subscription, error) {
@@ -109,6 +110,12 @@ func (s *subscription) Cancel(ctx context.Context) {
 	s.cancelled = s.channel.Call(ctx, func(ch *amqp.Channel) error { return ch.Cancel(s.tag, false) }) == nil
 }
 
+func (s *subscription) Outranked() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outranked = s.queue.Quorum // a classic queue does not act on it
+}
+
 func (s *subscription) Close(ctx context.Context) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,7 +124,9 @@ func (s *subscription) Close(ctx context.Context) {
 	}
 	// Closing hands the rest back too, but newer brokers count that as a failure.
 	// Older ones do not, and lose the order over a nack.
-	if s.cancelled && s.channel.Session.BrokerMajor() >= 4 {
+	// If closing takes an outranked consumer's last message past the delivery limit,
+	// RabbitMQ 4.2 keeps that consumer, and later makes it the active one for good.
+	if (s.cancelled || s.outranked) && s.channel.Session.BrokerMajor() >= 4 {
 		_ = s.channel.Raw.Nack(0, true, true)
 	}
 	// A quorum queue learns of a closed channel later than the client does, and

@@ -101,6 +101,8 @@ type Subscription interface {
 	Settle(settlements []Settlement)
 	// Cancel stops new deliveries.
 	Cancel(ctx context.Context)
+	// Outranked tells a single active consumer that one of a higher priority waits for its place.
+	Outranked()
 	// Close hands back the unsettled deliveries and closes the channel.
 	Close(ctx context.Context)
 }
