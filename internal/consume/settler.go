@@ -184,7 +184,8 @@ func (s *settler) postpone(j *job) {
 		if !s.backlog.pause(j, wait, s.postpone) {
 			s.drop(j)
 		}
-	case j.failed != nil && q.canRequeue(&j.message):
+	// A replaced subscription frees no room by a requeue, so the retry would wait behind all that is slowed.
+	case j.failed != nil && q.canRequeue(&j.message) && (!s.pacer.slowed() || !j.sub.cancelled.Load()):
 		q.remember(&j.message, record{history: history{attempts: j.attempts, requeues: j.requeues}})
 		s.announce(j, j.failed.outcome)
 		s.settle(j, transport.Requeue)
