@@ -43,3 +43,17 @@ func TestOutageOfTheHandlersDatabase(t *testing.T) {
 		assert.Zero(s.t, s.awaitAllHandled().duplicates)
 	})
 }
+
+// No first attempt succeeds, so only the retries can show that this is no outage.
+func TestBacklogWhoseFirstAttemptsAllFail(t *testing.T) {
+	s := newScenario(t)
+	s.stop(s.Start(quorum))
+	s.fill(50_000)
+	s.Start(quorum+"listener.simple: {concurrency: 16, retry.delays: [100ms]}", s.worker(func(_ context.Context, m *number) error {
+		if m.Attempt == 1 {
+			return errBoom
+		}
+		return nil
+	}))
+	s.awaitAllHandled()
+}
