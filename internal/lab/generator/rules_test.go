@@ -113,7 +113,7 @@ func (r *run) checkBounded(m *message) {
 	if r.retry == byCircle {
 		trips = maxDeliveries
 	}
-	if count(m.calls, service.Exit) > trips*mostExits {
+	if count(m.calls, service.Exit) > trips*(mostExits+r.consumerBatch) { // in a batch, each crash may note another message
 		r.violate(1, "too many crashes: %s", m)
 	}
 	most := r.attempts()

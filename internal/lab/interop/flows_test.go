@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -111,13 +110,10 @@ func (s *services) TestDelayedSendReachesJavaWithItsAddress() {
 	}
 }
 
-// The broker adds x-death to a delayed message, which Spring takes for a dead-letter loop.
-func (s *services) TestSpringDiscardsADelayedMessageThatItCannotConvert() {
+// Spring would discard it if it still had the x-death header from its wait.
+func (s *services) TestSpringDeadLettersADelayedMessageThatItCannotConvert() {
 	t, r := s.sender(), s.broker()
 	s.Require().NoError(t.Send(s.ctx(), "", "rejecting", "{delayed", template.ContentType(message.JSON), template.Delay(time.Millisecond)))
-	testapp.Until(s.T(), func() bool { return s.java.log.Count("x-death header detected") > 0 }, "Spring to discard the message")
-
-	s.Require().NoError(t.Send(s.ctx(), "", "rejecting", "{direct", template.ContentType(message.JSON)))
-	s.Equal("{direct", string(r.Take("dead", 1)[0].Body))
+	s.Equal("{delayed", string(r.Take("dead", 1)[0].Body))
 	s.Zero(r.Ready("dead"))
 }
