@@ -13,7 +13,7 @@ const (
 	// ownerPriority puts a partition's owner above the others, also while one of those resizes.
 	ownerPriority = 2
 	// A partition that is to move starts no further call after this long.
-	handoverLimit = 2 * time.Second
+	handoverLimit = time.Second
 	// A partition comes back if its owner has yet to claim it. After this many times it is kept.
 	maxYields = 8
 )
