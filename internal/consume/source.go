@@ -339,7 +339,8 @@ func (s *source) leave(sub *subscription) {
 	state := sub.acker.state()
 	safe := state.full && state.unsettled == 0
 	if !s.mayHaveStandby() {
-		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0
+		// At a cancel a quorum queue takes back what is on its way, ahead of any that a stop then cuts short.
+		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0 && (sub.returned == nil || state.unsettled == 0)
 	}
 	if safe && !sub.gone() && !sub.returned.gathering() {
 		sub.cancel(s.settling)
