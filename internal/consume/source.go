@@ -323,7 +323,7 @@ func (s *source) finish(sub *subscription) {
 		return
 	}
 	if s.keepsOrder() {
-		sub.drain(s.settling, s.mayHaveStandby() && sub.Window() < transport.NoWindow)
+		sub.drain(s.settling, s.cancelMayReorder(sub) && sub.Window() < transport.NoWindow)
 		s.leave(sub)
 		return
 	}
@@ -332,15 +332,20 @@ func (s *source) finish(sub *subscription) {
 	sub.close()
 }
 
+// cancelMayReorder reports whether a cancel could let later messages pass those that sub holds. It lets
+// a standby start, and a quorum queue takes back what is on its way ahead of what is held.
+func (s *source) cancelMayReorder(sub *subscription) bool {
+	return s.mayHaveStandby() || sub.returned != nil
+}
+
 // leave closes a drained subscription. A cancel first keeps the acks from bringing
-// new deliveries, which would only be returned. But it lets a standby start, so it
-// is used only where nothing that is held or on its way could be overtaken.
+// new deliveries, which would only be returned. It is used only where nothing that
+// is held or on its way could be overtaken.
 func (s *source) leave(sub *subscription) {
 	state := sub.acker.state()
 	safe := state.full && state.unsettled == 0
-	if !s.mayHaveStandby() {
-		// At a cancel a quorum queue takes back what is on its way, ahead of any that a stop then cuts short.
-		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0 && (sub.returned == nil || state.unsettled == 0)
+	if !s.cancelMayReorder(sub) {
+		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0
 	}
 	if safe && !sub.gone() && !sub.returned.gathering() {
 		sub.cancel(s.settling)
