@@ -98,9 +98,9 @@ func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origi
 	return nil
 }
 
-func (standIn) Inspect(context.Context, string) (amqp.Queue, error)            { return amqp.Queue{}, nil }
-func (standIn) AddCrashNote(context.Context, string, uint64, int) (int, error) { return 0, nil }
-func (standIn) ClearCrashNotes(context.Context, string, uint64) error          { return nil }
+func (standIn) Inspect(context.Context, string) (amqp.Queue, error)              { return amqp.Queue{}, nil }
+func (standIn) AddCrashNote(context.Context, string, []string, int) (int, error) { return 0, nil }
+func (standIn) ClearCrashNotes(context.Context, string, []string) error          { return nil }
 
 // asDelivery returns a message as a consumer would get it.
 func asDelivery(exchange, key string, m amqp.Publishing) amqp.Delivery {

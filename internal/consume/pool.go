@@ -78,7 +78,7 @@ func (w *worker) failCalls() {
 func (w *worker) process(began time.Duration) {
 	w.jobs = slices.DeleteFunc(w.jobs, w.settler.divert)
 	if i := slices.IndexFunc(w.jobs, (*job).suspected); i >= 0 {
-		w.investigate(w.jobs[i])
+		w.investigate(w.jobs[i].sub.source.crashes)
 	} else {
 		w.attempt(began, false)
 	}

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// A window that is too small for the returned messages grows by this factor.
-	gatherGrowth = 4
+	// A window that is too small for the returned messages grows by these factors. Each try
+	// returns what it took, so there should be few; the first is small for the sake of slow handlers.
+	firstGrowth, laterGrowth = 4, 32
 	// A subscription whose first delivery comes this soon after its predecessor's end has followed it directly.
 	successionTime = time.Second
 )
@@ -125,7 +126,6 @@ func (s *subscription) mayHandBack() bool {
 }
 
 // gather waits for the last returned message, or subscribes anew if the window has no room for it.
-// A window of a fixed size has room for all that one of that size has returned.
 func (s *source) gather() {
 	sub := s.current
 	sub.await(s.accepting, func() bool {
@@ -137,14 +137,28 @@ func (s *source) gather() {
 			return false
 		}
 		q, err := s.Transport.Inspect(s.accepting, s.from)
-		switch {
+		switch window := s.gatheringWindow(); {
 		case err != nil || !sub.returned.gathering():
-		case full && q.Messages > 0 && sub.Window() < maxWindow && (s.share != nil || sub.resizable()):
-			s.succeed(min(gatherGrowth*sub.Window(), maxWindow), s.successorPriority())
+		case full && q.Messages > 0 && window > sub.Window():
+			s.succeed(window, s.successorPriority())
+			s.gathered = s.current
 			return true
 		case full || (q.Messages == 0 && sub.quiet()):
 			sub.returned.release()
 		}
 		return false
 	})
+}
+
+// gatheringWindow returns the next window to try. One of a fixed size has room
+// for all that one of that size, or a partition's portion of it, has returned.
+func (s *source) gatheringWindow() int {
+	sub, growth := s.current, firstGrowth
+	if s.gathered == sub {
+		growth = max(growth, int(min(laterGrowth, s.settings.MaxPrefetchSize/max(sub.acker.state().bytes, 1))))
+	}
+	if s.share == nil && !sub.resizable() {
+		return sub.Window()
+	}
+	return min(growth*sub.Window(), cmp.Or(s.fixedWindow(), maxWindow))
 }

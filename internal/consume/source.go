@@ -43,6 +43,10 @@ type source struct {
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
 	// orderedUntil is for the next subscription's [returned].
 	orderedUntil time.Duration
+	// gathered is the latest subscription that was made to find the end of the returned messages,
+	// and lostHolding is how many of those a lost subscription is known to have left.
+	gathered    *subscription
+	lostHolding int
 	// retiring counts the earlier subscriptions that still hold deliveries.
 	retiring atomic.Int32
 	// returns is how often the latest delivery had come back to the queue.
@@ -134,6 +138,9 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	window := s.advise(0).window
 	if s.fixedWindow() == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
 		window = 1 // it grows at the first delivery, unless that has been through crashes
+	}
+	if s.fixedWindow() == 0 {
+		window = min(max(window, s.lostHolding+1), maxWindow)
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
 }
@@ -272,7 +279,11 @@ func (s *source) checkStandby(sub *subscription) bool {
 func (s *source) lost() {
 	sub := s.current
 	s.current = nil
-	waiting := sub.acker.state().unsettled - s.backlog.blocked(sub)
+	unsettled := sub.acker.state().unsettled
+	if sub.returned != nil {
+		s.lostHolding = unsettled
+	}
+	waiting := unsettled - s.backlog.blocked(sub)
 	blamed := sub.close()
 	if s.keepOrphan(sub); sub.timedOut() {
 		for _, orphan := range s.orphans { // their calls are older still, and may be what keeps the workers

@@ -2,7 +2,8 @@ package transport
 
 import (
 	"context"
-	"strconv"
+	"slices"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -13,64 +14,73 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// A crash note is an empty message whose id is a fingerprint, in the crash queue.
+// A crash note is a message in the crash queue whose body lists the messages of one call.
 // Only a crash leaves one behind, so the queue is short enough to read whole.
 const (
 	noteExpiration = "21600000" // six hours
 	maxNotes       = 1000
 )
 
-func (r *rabbit) AddCrashNote(ctx context.Context, queue string, message uint64, limit int) (int, error) {
+func (r *rabbit) AddCrashNote(ctx context.Context, queue string, messages []string, limit int) (int, error) {
 	session, err := r.consuming.Session(ctx)
 	if err != nil {
 		return 0, err
 	}
-	name, id := wire.CrashQueue(queue), strconv.FormatUint(message, 16)
-	notes, err := r.readNotes(ctx, session, name, id, false)
+	name, notes := wire.CrashQueue(queue), map[string]int{}
+	err = r.readNotes(ctx, session, name, func(note []string) (remove bool) {
+		for _, m := range note {
+			notes[m]++
+		}
+		return false
+	})
 	if wire.Code(err) == amqp.NotFound {
 		err = topology.PlanOf(config.Topology{Queues: []config.Queue{{Name: name, Type: config.Classic}}}).Declare(ctx, session)
 	}
-	if err != nil || notes >= limit {
-		return notes, err
+	if err != nil {
+		return 0, err
 	}
-	s := &publish.Send{Key: name, Mandatory: true, Message: amqp.Publishing{MessageId: id, Expiration: noteExpiration}}
+	most := 0
+	for _, m := range messages {
+		most = max(most, notes[m])
+	}
+	if most >= limit {
+		return most, nil
+	}
+	s := &publish.Send{Key: name, Mandatory: true, Message: amqp.Publishing{Body: []byte(strings.Join(messages, " ")), Expiration: noteExpiration}}
 	if err := r.publisher.Publish(ctx, s); err != nil {
-		return notes, err
+		return most, err
 	}
-	return notes, s.Wait(ctx)
+	return most, s.Wait(ctx)
 }
 
-func (r *rabbit) ClearCrashNotes(ctx context.Context, queue string, message uint64) error {
+func (r *rabbit) ClearCrashNotes(ctx context.Context, queue string, messages []string) error {
 	session, err := r.consuming.Session(ctx)
-	if err == nil {
-		_, err = r.readNotes(ctx, session, wire.CrashQueue(queue), strconv.FormatUint(message, 16), true)
+	if err != nil {
+		return err
 	}
-	return err
+	return r.readNotes(ctx, session, wire.CrashQueue(queue), func(note []string) bool { return slices.Equal(note, messages) })
 }
 
-// readNotes counts the notes with an id, and perhaps removes them.
+// readNotes passes each note to see, which may still run after a failure.
 // One read goes at a time, since each hides the notes that it holds from the others.
-func (r *rabbit) readNotes(ctx context.Context, session *link.Session, queue, id string, remove bool) (int, error) {
+func (r *rabbit) readNotes(ctx context.Context, session *link.Session, queue string, see func(note []string) (remove bool)) error {
 	select {
 	case r.readingNotes <- struct{}{}:
 		defer func() { <-r.readingNotes }()
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return ctx.Err()
 	}
 	channel, err := session.Open(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer channel.Close(ctx)
-	notes := 0
-	err = channel.Call(ctx, func(ch *amqp.Channel) error {
+	return channel.Call(ctx, func(ch *amqp.Channel) error {
 		defer func() { _ = ch.Nack(0, true, true) }() // closing returns the rest too, but later than the next read
 		for range maxNotes {
 			note, found, err := ch.Get(queue, false)
-			if found && note.MessageId == id {
-				if notes++; remove {
-					err = note.Ack(false)
-				}
+			if found && see(strings.Fields(string(note.Body))) {
+				err = note.Ack(false)
 			}
 			if !found || err != nil {
 				return err
@@ -78,8 +88,4 @@ func (r *rabbit) readNotes(ctx context.Context, session *link.Session, queue, id
 		}
 		return nil
 	})
-	if err != nil {
-		return 0, err
-	}
-	return notes, nil
 }

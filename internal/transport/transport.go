@@ -52,10 +52,11 @@ type Transport interface {
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
 	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.
 	Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error
-	// AddCrashNote returns how many notes a message of queue has, and adds one if that is below limit.
-	AddCrashNote(ctx context.Context, queue string, message uint64, limit int) (int, error)
-	// ClearCrashNotes removes a message's notes.
-	ClearCrashNotes(ctx context.Context, queue string, message uint64) error
+	// AddCrashNote returns the most notes that name any one of these messages
+	// of queue. If that is below limit, it adds a note that names them all.
+	AddCrashNote(ctx context.Context, queue string, messages []string, limit int) (int, error)
+	// ClearCrashNotes removes the notes that name just these messages.
+	ClearCrashNotes(ctx context.Context, queue string, messages []string) error
 
 	// Session waits for the consuming connection, on which administration is
 	// done because no resource alarm blocks it. Nothing may be published on it.

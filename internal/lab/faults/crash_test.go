@@ -98,8 +98,25 @@ func TestCrashBehindAFailingMessage(t *testing.T) {
 		child := s.supervise(work+"listener.simple: {prefetch: 10, max-deliveries: 2}", service.Spec{}, func(_ context.Context, m service.Message) service.Result {
 			return cmp.Or(map[int]service.Result{fails: service.Fail, exits: service.Exit}[m.ID], service.Succeed)
 		})
-		testapp.Until(t, func() bool { return s.totals().handled == 18 || child.Crashes() > 2*mostCrashes }, "the good messages")
-		require.LessOrEqual(t, child.Crashes(), 2*mostCrashes)
+		testapp.Until(t, func() bool { return s.totals().handled == 18 || child.Crashes() > mostCrashes }, "the good messages")
+		require.LessOrEqual(t, child.Crashes(), mostCrashes)
 		assert.Equal(t, 2, s.awaitNoneLost().parked)
+	})
+}
+
+// Batches are made up anew after each crash, so the culprit has other companions each time.
+func TestCrashInABatch(t *testing.T) {
+	t.Parallel()
+	onBothQueueTypes(t, func(t *testing.T, work string) {
+		const messages, exits = 100, 25
+		s := newScenario(t)
+		s.stop(s.Start(work))
+		s.fillForChild("work", messages)
+		settings := work + "listener.simple: {concurrency: 3, batch-size: 10, batch-timeout: 10ms}"
+		child := s.supervise(settings, service.Spec{Batch: true}, func(_ context.Context, m service.Message) service.Result {
+			return cmp.Or(map[int]service.Result{exits: service.Exit}[m.ID], service.Succeed)
+		})
+		assert.Equal(t, 1, s.awaitNoneLost().parked)
+		assert.LessOrEqual(t, child.Crashes(), mostCrashes)
 	})
 }

@@ -13,7 +13,7 @@ const (
 	endlessCalls = 60
 	// mostExits bounds how often one message may end the process. It is well below the
 	// usual delivery limit, towards which each crash also moves the message's neighbours.
-	mostExits = 10
+	mostExits = 6
 	// firstWindow bounds what a listener that sizes itself takes, beyond its workers' needs, before any call has ended.
 	firstWindow = 16
 )
@@ -46,6 +46,9 @@ func (r *run) checkStall(fresh bool) {
 		most = 2*r.atOnce() + firstWindow
 	case r.padding > 0:
 		most = 2*r.atOnce() + 3*maxPrefetchSize/r.padding
+	}
+	if r.partitions > 0 && r.prefetch > 0 && !fresh { // putting returned messages in order can take a whole window for each
+		most *= r.partitions
 	}
 	held := 0
 	for _, name := range r.queues() {
@@ -113,7 +116,7 @@ func (r *run) checkBounded(m *message) {
 	if r.retry == byCircle {
 		trips = maxDeliveries
 	}
-	if count(m.calls, service.Exit) > trips*(mostExits+r.consumerBatch) { // in a batch, each crash may note another message
+	if count(m.calls, service.Exit) > trips*mostExits {
 		r.violate(1, "too many crashes: %s", m)
 	}
 	most := r.attempts()
