@@ -140,6 +140,7 @@ type ordering struct {
 // OrderBy handles the messages of one key one at a time and in order, while
 // different keys go in parallel. A failure is retried in place, and holds back
 // its key until it succeeds or is parked. T must be the handler's, or []byte.
+// A panic in key parks the message, but key must not end its goroutine, as a test's FailNow does.
 // A [Switch] takes one for each type of its cases, and the last also serves the other cases.
 //
 // Across replicas, order also needs partitions or a single active consumer.

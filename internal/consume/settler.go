@@ -16,8 +16,8 @@ const (
 	copiesAtOnce = 256
 	// A copy that the broker did not take is tried again after this long, if its pause lasts.
 	copyAgainAfter = 10 * time.Second
-	// A listener that has slowed down keeps a first retry to itself, if it is due this soon.
-	longestProbe = time.Minute
+	// See [settler.probes].
+	longestProbe, probeTurns = time.Minute, 10
 )
 
 // settler takes every job to its end. Nothing in it holds a worker or waits on a
@@ -165,8 +165,8 @@ func (s *settler) announce(j *job, outcome Outcome) {
 // requeued, and what it cannot safely take back is retried in place.
 func (s *settler) postpone(j *job) {
 	q, wait := j.sub.source.queue, s.Until(j.due)
-	if j.attempts == 1 && j.failed != nil && wait <= longestProbe && s.pacer.slowed() && j.sub.source.fixedWindow() == 0 {
-		j.keptAt = time.Now() // at the end of a backlog, its retry could not show that the failures pass
+	if s.probes(j, wait) {
+		j.keptAt = time.Now()
 	}
 	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.keptAt) >= copyAgainAfter
 	if f := j.failed; f != nil && f.outcome == Delayed && j.keptAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
@@ -194,6 +194,15 @@ func (s *settler) postpone(j *job) {
 			s.drop(j)
 		}
 	}
+}
+
+// probes reports whether a listener that has slowed down keeps a first retry to itself. At the end of a
+// backlog it could not show that the failures pass. It may take half of a window that cannot grow, or a few turns.
+func (s *settler) probes(j *job, wait time.Duration) bool {
+	if j.attempts != 1 || j.failed == nil || wait > longestProbe || !s.pacer.slowed() {
+		return false
+	}
+	return j.sub.resizable() || 2*s.backlog.blocked(j.sub) < j.sub.Window()-1 || wait <= probeTurns*time.Duration(s.pacer.interval.Load())
 }
 
 func (s *settler) copyBack(j *job, delay time.Duration) {

@@ -46,14 +46,18 @@ func TestOutageOfTheHandlersDatabase(t *testing.T) {
 
 // No first attempt succeeds, so only the retries can show that this is no outage.
 func TestBacklogWhoseFirstAttemptsAllFail(t *testing.T) {
-	s := newScenario(t)
-	s.stop(s.Start(quorum))
-	s.fill(50_000)
-	s.Start(quorum+"listener.simple: {concurrency: 16, retry.delays: [100ms]}", s.worker(func(_ context.Context, m *number) error {
-		if m.Attempt == 1 {
-			return errBoom
-		}
-		return nil
-	}))
-	s.awaitAllHandled()
+	for settings, backlog := range map[string]int{"concurrency: 16": 50_000, "prefetch: 250": 20_000, "prefetch: 1": 2_000} {
+		t.Run(settings, func(t *testing.T) {
+			s := newScenario(t)
+			s.stop(s.Start(quorum))
+			s.fill(backlog)
+			s.Start(quorum+"listener.simple: {retry.delays: [100ms], "+settings+"}", s.worker(func(_ context.Context, m *number) error {
+				if m.Attempt == 1 {
+					return errBoom
+				}
+				return nil
+			}))
+			s.awaitAllHandled()
+		})
+	}
 }
