@@ -1,17 +1,12 @@
 package consume
 
 import (
-	"fmt"
 	"sync/atomic"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
-	public "github.com/springhare/springhare/template/message"
 )
 
 // roomForParts and max-prefetch-size bound what is unpacked and unfinished.
@@ -38,7 +33,7 @@ func (a *admission) admit(j *job) {
 func (a *admission) enter(j *job) {
 	q := j.sub.source.queue
 	if err := q.unfit(&j.raw); err != nil {
-		a.settler.setAside(j, err)
+		a.parker.setAside(j, err)
 	} else if q.unpacks(&j.raw) {
 		a.unpack(j)
 	} else {
@@ -51,7 +46,7 @@ func (a *admission) push(j *job) {
 		j.key = wire.OrderKey(j.raw.Headers)
 	} else if a.Key != nil && j.wanted() {
 		if err := protect(func() error { j.key = a.Key(j.newCall()); return nil }); err != nil {
-			a.settler.setAside(j, err)
+			a.parker.setAside(j, err)
 			return
 		}
 	}
@@ -75,7 +70,7 @@ func (a *admission) unpack(whole *job) {
 	}
 	parts, damage := unpack(&whole.raw, a.Config)
 	if parts.Len() == 0 {
-		a.settler.setAside(whole, damage)
+		a.parker.setAside(whole, damage)
 		return
 	}
 	jobs := make([]*job, parts.Len(), parts.Len()+1)
@@ -102,7 +97,7 @@ func (a *admission) unpack(whole *job) {
 			a.settler.settle(j, transport.Ack)
 		case i == parts.Len():
 			b.started.Store(true)
-			a.settler.setAside(j, damage)
+			a.parker.setAside(j, damage)
 		default:
 			j.sub.source.queue.recall(&j.message)
 			a.push(j)
@@ -124,13 +119,4 @@ func (a *admission) finished(part *job) (last bool) {
 		task.Signal(a.freed)
 	}
 	return last
-}
-
-// unpack splits a producer batch. Its error, a [Reject], comes with the parts before the damage.
-func unpack(raw *amqp.Delivery, cfg *config.Config) (wire.Batch, error) {
-	batch, err := wire.Unpack(raw, cfg.MaxInboundMessageBodySize)
-	if err != nil {
-		err = Reject(fmt.Errorf("%w: %w", public.ErrUndecodable, err))
-	}
-	return batch, err
 }

@@ -3,8 +3,6 @@ package consume
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/springhare/springhare/internal/transport"
 )
 
 var epoch = time.Now()
@@ -61,20 +59,6 @@ type failure struct {
 	storeTries int
 }
 
-// producerBatch is one delivery that holds many messages. Each part is handled,
-// retried and parked by itself, and the delivery is acked after the last.
-type producerBatch struct {
-	whole *job
-	parts []atomic.Pointer[job] // those that are unfinished
-	acked []bool
-	bytes int64
-	// unsettled and unfinished count parts. One that is dropped is finished and not settled.
-	unsettled, unfinished atomic.Int32
-	// started is true once a part has been called, so that giving back the whole would repeat it.
-	started atomic.Bool
-	verdict atomic.Uint32
-}
-
 // newCall returns the next attempt at the job.
 func (j *job) newCall() *Call {
 	c := &j.first
@@ -119,21 +103,6 @@ func (j *job) isRetry() bool {
 
 // wanted reports whether the job may still start.
 func (j *job) wanted() bool { return j.sub.wants(j.place) }
-
-// tell gives the broker the verdict. A producer batch gets one after its last part.
-func (j *job) tell(verdict transport.Verdict) {
-	b := j.batch
-	if b == nil {
-		j.sub.settle(j, verdict)
-		return
-	}
-	if b.acked[j.index] = verdict == transport.Ack; verdict != transport.Ack {
-		b.verdict.Store(uint32(verdict))
-	}
-	if b.unsettled.Add(-1) == 0 {
-		j.sub.settle(b.whole, transport.Verdict(b.verdict.Load()))
-	}
-}
 
 // openCalls appends the open calls of a delivery, or of its parts.
 func (j *job) openCalls(calls []*Call) []*Call {

@@ -2,10 +2,7 @@ package consume
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/internal/task"
 )
@@ -140,35 +137,6 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 	}
 	s.succeed(window, s.successorPriority())
 	return 0
-}
-
-// successorPriority keeps the place of a single active consumer ahead of the standbys.
-func (s *source) successorPriority() int {
-	if s.queue.traits.SingleActive {
-		return s.priority() + 1
-	}
-	return s.priority()
-}
-
-// succeed replaces a drained subscription. The successor comes first where it
-// cannot overtake, so that the queue is never without this listener.
-func (s *source) succeed(window, priority int) {
-	old, state := s.current, s.current.acker.state()
-	if s.orderedUntil = 0; old.leavesInOrder() && (s.share == nil || s.share.claimed) {
-		s.orderedUntil = now() + successionTime
-	}
-	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
-	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
-		if s.subscribeBeside(old, window, priority) && s.queue.traits.SingleActive && priority > old.priority {
-			old.Outranked()
-		}
-	}
-	if s.leave(old); s.current == old {
-		if cause := context.Cause(old.Life()); !errors.Is(cause, amqp.ErrClosed) { // the broker has not confirmed the close
-			s.mindLoss(old, cause)
-		}
-		s.resubscribe(window, priority)
-	}
 }
 
 // subscribeBeside reports whether it could subscribe while old lasted.

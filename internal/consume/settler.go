@@ -3,10 +3,8 @@ package consume
 import (
 	"log/slog"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 )
@@ -24,12 +22,7 @@ const (
 // goroutine of its own: a pause is spent in the backlog, and a copy is made in a work queue.
 type settler struct {
 	*run
-	copies, recoveries workQueue
-
-	// unparked counts the jobs whose parking has failed, and parkErr is the latest reason.
-	unparked         atomic.Int64
-	parkErr          atomic.Pointer[error]
-	explainedParking atomic.Bool
+	copies workQueue
 }
 
 func (s *settler) ack(c *Call) {
@@ -50,7 +43,7 @@ func (s *settler) settle(j *job, verdict transport.Verdict) {
 func (s *settler) finish(j *job) {
 	j.closeCall()
 	if j.failed != nil && j.failed.storeErr != nil {
-		s.unparked.Add(-1)
+		s.parker.unparked.Add(-1)
 	}
 	s.backlog.release(j)
 	if b := j.batch; b != nil && s.admission.finished(j) {
@@ -133,7 +126,7 @@ func (s *settler) fail(c *Call, cause error) (again bool) {
 	}
 	if next.outcome == Parked {
 		j.due = time.Time{}
-		s.park(j)
+		s.parker.park(j)
 		return false
 	}
 	s.report(slog.LevelWarn, "the handler failed", c, cause, slog.String("outcome", string(next.outcome)), slog.Duration("pause", next.wait))
@@ -220,106 +213,4 @@ func (s *settler) copyBack(j *job, delay time.Duration) {
 		s.announce(j, j.failed.outcome)
 	}
 	s.settle(j, transport.Ack)
-}
-
-// setAside parks a job that never reaches the handler.
-func (s *settler) setAside(j *job, cause error) {
-	j.refuse(cause)
-	s.park(j)
-}
-
-// parkNow is setAside for a caller that waits for the first try.
-func (s *settler) parkNow(j *job, cause error) {
-	j.refuse(cause)
-	s.tryToPark(j)
-}
-
-func (s *settler) park(j *job) {
-	if s.Recover != nil {
-		s.recoveries.add(j, watched(s.tryToPark))
-	} else {
-		s.copies.add(j, watched(s.tryToPark))
-	}
-}
-
-// watched counts a job as stuck while its step outlasts a short pause, so that the window makes room for others.
-func watched(step func(*job)) func(*job) {
-	return func(j *job) {
-		late := time.AfterFunc(shortPause, func() {
-			j.sub.stuck.Add(1)
-			task.Signal(j.sub.source.review)
-		})
-		if step(j); !late.Stop() {
-			j.sub.stuck.Add(-1)
-		}
-	}
-}
-
-// tryToPark gives up on a job. If that fails, the message stays unacked and the
-// listener is unhealthy until another try works.
-func (s *settler) tryToPark(j *job) {
-	if j.sub.gone() {
-		s.leaveUnsettled(j)
-		return
-	}
-	// A consumer timeout can bring the message again while this takes its time.
-	q, f := j.sub.source.queue, j.failed
-	q.remember(&j.message, j.standing())
-	verdict, outcome, err := s.recoverOrPark(j)
-	q.memory.take(fingerprintOf(q.name, &j.raw))
-	if err != nil {
-		if s.parkErr.Store(&err); f.storeErr == nil {
-			s.unparked.Add(1)
-		}
-		f.storeErr, f.storeTries = err, f.storeTries+1
-		s.report(slog.LevelError, "a failed message cannot be put away, and stays unacked", f.call, err)
-		if !s.backlog.pause(j, grow(100*time.Millisecond, 2, f.storeTries-1, 5*time.Second), s.park) {
-			s.leaveUnsettled(j)
-		}
-		return
-	}
-	s.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
-	s.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
-	if j.sub.gone() {
-		// Without an id, an equal message could be taken for this one.
-		j.parked = verdict == transport.Ack && j.raw.MessageId != ""
-		s.leaveUnsettled(j)
-	} else {
-		s.settle(j, verdict)
-	}
-	s.tellGaveUp(f.call, f.cause)
-}
-
-func (s *settler) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
-	q, f := j.sub.source.queue, j.failed
-	// A recoverer would be given only a part of an unreadable message, and the rest would be lost.
-	if s.Recover != nil && !f.declined && wire.Unreadable(&j.raw) == nil {
-		err := protectApart(func() error { return s.Recover(s.settling, f.call, f.cause) })
-		if f.declined = IsReject(err); !f.declined {
-			return transport.Ack, Recovered, err
-		}
-	}
-	verdict, outcome, err := q.giveUp(s.settling, &j.message, f.cause)
-	if outcome == Parked && !q.traits.Declared && !s.explainedParking.Swap(true) {
-		s.log.Info("parking in a queue of its own, since this queue's dead-letter exchange is unknown; to use that, set recoverer: reject",
-			"queue", q.name, "parking_queue", wire.ParkingQueue(q.name))
-	}
-	return verdict, outcome, err
-}
-
-func (s *settler) tellGaveUp(c *Call, cause error) {
-	if s.GaveUp == nil {
-		return
-	}
-	if err := protectApart(func() error { return s.GaveUp(s.settling, c, cause) }); err != nil {
-		s.report(slog.LevelWarn, "the requester could not be told of the failure", c, err)
-	}
-}
-
-// problem returns why some message cannot be parked, or nil.
-func (s *settler) problem() error {
-	if s.unparked.Load() == 0 {
-		return nil
-	}
-	return *s.parkErr.Load()
 }

@@ -63,16 +63,6 @@ func newSource(r *run, q *queue, from string) *source {
 	return &source{run: r, queue: q, from: from, crashes: newCrashFinder(q, r.capacity()), review: make(chan struct{}, 1), ceiling: maxWindow}
 }
 
-// keepsOrder reports whether the order of the queue could matter to the handler.
-func (s *source) keepsOrder() bool {
-	return s.ordered() || s.workers() == 1 || s.settings.Exclusive || s.queue.traits.SingleActive
-}
-
-// mayHaveStandby reports whether another consumer may be waiting for this one to go.
-func (s *source) mayHaveStandby() bool {
-	return s.settings.Exclusive || s.queue.traits.SingleActive || !s.queue.traits.Declared
-}
-
 func (s *source) sawDelivery(j *job) {
 	s.lastArrival.Store(int64(j.received))
 	if s.standby.Load() {
@@ -143,26 +133,6 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 		window = min(max(window, s.lostHolding+1), maxWindow)
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
-}
-
-// mayOvertake reports whether a new subscription could break the order by starting beside an old one.
-func (s *source) mayOvertake() bool { return s.ordered() && !s.queue.traits.SingleActive }
-
-// awaitVacancy gives the broker a moment to drop the consumer of a process that has ended.
-func (s *source) awaitVacancy(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, vacancyWait)
-	defer cancel()
-	eventually(ctx, func() bool {
-		q, err := s.Transport.Inspect(ctx, s.from)
-		return err != nil || q.Consumers == 0
-	})
-}
-
-// mindLoss makes the next subscription wait for the broker, if that may not know that sub has ended.
-func (s *source) mindLoss(sub *subscription, cause error) {
-	if s.mayOvertake() && !wire.Refusal(cause) && !sub.timedOut() {
-		s.lostAt = time.Now()
-	}
 }
 
 // excluded reports whether another consumer has the queue to itself.
@@ -340,27 +310,5 @@ func (s *source) finish(sub *subscription) {
 	}
 	sub.cancel(s.settling)
 	sub.await(s.settling, sub.finished)
-	sub.close()
-}
-
-// cancelMayReorder reports whether a cancel could let later messages pass those that sub holds. It lets
-// a standby start, and a quorum queue takes back what is on its way ahead of what is held.
-func (s *source) cancelMayReorder(sub *subscription) bool {
-	return s.mayHaveStandby() || sub.returned != nil
-}
-
-// leave closes a drained subscription. A cancel first keeps the acks from bringing
-// new deliveries, which would only be returned. It is used only where nothing that
-// is held or on its way could be overtaken.
-func (s *source) leave(sub *subscription) {
-	state := sub.acker.state()
-	safe := state.full && state.unsettled == 0
-	if !s.cancelMayReorder(sub) {
-		safe = !sub.hasDropped.Load() && s.backlog.blocked(sub) == 0
-	}
-	if safe && !sub.gone() && !sub.returned.gathering() {
-		sub.cancel(s.settling)
-		sub.await(s.settling, sub.finished)
-	}
 	sub.close()
 }

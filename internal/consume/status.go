@@ -77,7 +77,7 @@ func (r *run) condition() (state State, problem string) {
 			standby = standby && (trouble != nil || s.standby.Load())
 		}
 	}
-	if err := r.settler.problem(); err != nil {
+	if err := r.parker.problem(); err != nil {
 		return Running, err.Error()
 	}
 	switch stalled := r.stalledFor(); {

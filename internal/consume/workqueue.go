@@ -3,6 +3,7 @@ package consume
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/springhare/springhare/internal/task"
 )
@@ -54,3 +55,16 @@ func (w *workQueue) next() func() {
 }
 
 func (w *workQueue) idle() bool { return w.pending.Load() == 0 }
+
+// watched counts a job as stuck while its step outlasts a short pause, so that the window makes room for others.
+func watched(step func(*job)) func(*job) {
+	return func(j *job) {
+		late := time.AfterFunc(shortPause, func() {
+			j.sub.stuck.Add(1)
+			task.Signal(j.sub.source.review)
+		})
+		if step(j); !late.Stop() {
+			j.sub.stuck.Add(-1)
+		}
+	}
+}

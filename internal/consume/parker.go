@@ -1,0 +1,109 @@
+package consume
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// parker gives up on jobs, through the application's recoverer if there is one.
+type parker struct {
+	*run
+	recoveries workQueue
+	// unparked counts the jobs whose parking has failed, and lastErr is the latest reason.
+	unparked  atomic.Int64
+	lastErr   atomic.Pointer[error]
+	explained atomic.Bool
+}
+
+// setAside parks a job that never reaches the handler.
+func (p *parker) setAside(j *job, cause error) {
+	j.refuse(cause)
+	p.park(j)
+}
+
+// parkNow is setAside for a caller that waits for the first try.
+func (p *parker) parkNow(j *job, cause error) {
+	j.refuse(cause)
+	p.tryToPark(j)
+}
+
+func (p *parker) park(j *job) {
+	if p.Recover != nil {
+		p.recoveries.add(j, watched(p.tryToPark))
+	} else {
+		p.settler.copies.add(j, watched(p.tryToPark))
+	}
+}
+
+// tryToPark gives up on a job. If that fails, the message stays unacked and the
+// listener is unhealthy until another try works.
+func (p *parker) tryToPark(j *job) {
+	if j.sub.gone() {
+		p.settler.leaveUnsettled(j)
+		return
+	}
+	// A consumer timeout can bring the message again while this takes its time.
+	q, f := j.sub.source.queue, j.failed
+	q.remember(&j.message, j.standing())
+	verdict, outcome, err := p.recoverOrPark(j)
+	q.memory.take(fingerprintOf(q.name, &j.raw))
+	if err != nil {
+		if p.lastErr.Store(&err); f.storeErr == nil {
+			p.unparked.Add(1)
+		}
+		f.storeErr, f.storeTries = err, f.storeTries+1
+		p.report(slog.LevelError, "a failed message cannot be put away, and stays unacked", f.call, err)
+		if !p.backlog.pause(j, grow(100*time.Millisecond, 2, f.storeTries-1, 5*time.Second), p.park) {
+			p.settler.leaveUnsettled(j)
+		}
+		return
+	}
+	p.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
+	p.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
+	if j.sub.gone() {
+		// Without an id, an equal message could be taken for this one.
+		j.parked = verdict == transport.Ack && j.raw.MessageId != ""
+		p.settler.leaveUnsettled(j)
+	} else {
+		p.settler.settle(j, verdict)
+	}
+	p.tellGaveUp(f.call, f.cause)
+}
+
+func (p *parker) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
+	q, f := j.sub.source.queue, j.failed
+	// A recoverer would be given only a part of an unreadable message, and the rest would be lost.
+	if p.Recover != nil && !f.declined && wire.Unreadable(&j.raw) == nil {
+		err := protectApart(func() error { return p.Recover(p.settling, f.call, f.cause) })
+		if f.declined = IsReject(err); !f.declined {
+			return transport.Ack, Recovered, err
+		}
+	}
+	verdict, outcome, err := q.giveUp(p.settling, &j.message, f.cause)
+	if outcome == Parked && !q.traits.Declared && !p.explained.Swap(true) {
+		p.log.Info("parking in a queue of its own, since this queue's dead-letter exchange is unknown; to use that, set recoverer: reject",
+			"queue", q.name, "parking_queue", wire.ParkingQueue(q.name))
+	}
+	return verdict, outcome, err
+}
+
+func (p *parker) tellGaveUp(c *Call, cause error) {
+	if p.GaveUp == nil {
+		return
+	}
+	if err := protectApart(func() error { return p.GaveUp(p.settling, c, cause) }); err != nil {
+		p.report(slog.LevelWarn, "the requester could not be told of the failure", c, err)
+	}
+}
+
+// problem returns why some message cannot be parked, or nil.
+func (p *parker) problem() error {
+	if p.unparked.Load() == 0 {
+		return nil
+	}
+	return *p.lastErr.Load()
+}
