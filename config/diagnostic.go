@@ -26,7 +26,7 @@ func (c *Config) refuse(f faults) error {
 
 // Notices describes, a line each, the settings that were accepted but have no
 // effect or a surprising one. The framework logs them once.
-func (c *Config) Notices() []string { return each(c.state().notices, diagnostic.Error) }
+func (c *Config) Notices() []string { return each(c.state().Notices, diagnostic.Error) }
 
 // Warnings describes, a line each, the settings that give up a guarantee. The framework logs them once.
 func (c *Config) Warnings() []string {

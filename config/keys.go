@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,18 +14,16 @@ import (
 // key ties the name of a setting to a field of T. The tables of this file, with
 // those of schema.go, drive reading, validation, printing and spelling advice.
 type key[T any] struct {
-	name   string
-	shape  shape
-	secret bool
-	read   func(*T, input) error
-	check  func(*T) error
-	show   func(*T) any
-	copy   func(dst, src *T)
+	*keySpec
+	read  func(*T, input) error
+	check func(*T) error
+	show  func(*T) any
+	copy  func(dst, src *T)
 }
 
 func define[T, V any](name string, k kind[V], field func(*T) *V) key[T] {
 	return key[T]{
-		name: name, shape: k.shape, secret: k.secret,
+		keySpec: &keySpec{name: name, shape: k.shape, secret: k.secret},
 		read: func(t *T, in input) error {
 			v, err := k.read(in)
 			if err == nil {
@@ -181,11 +180,7 @@ var bindingKeys = []key[Binding]{
 }
 
 func checkExchangeType(s string) error {
-	switch s {
-	case "", "direct", "topic", "fanout", "headers":
-		return nil
-	}
-	if !strings.HasPrefix(s, "x-") {
+	if !slices.Contains([]string{"", "direct", "topic", "fanout", "headers"}, s) && !strings.HasPrefix(s, "x-") {
 		return fmt.Errorf("must be direct, topic, fanout, headers or a plugin's x- type, not %q", s)
 	}
 	return checkShort(s)

@@ -70,22 +70,13 @@ func Load(opts ...Option) (*Config, error) {
 		return nil, errors.New("config.FS has no application.yml, .yaml or .properties at its root or in config/; use fs.Sub or config.File")
 	}
 	c := Default()
-	c.loaded = &loaded{
-		prefix:   o.prefix,
-		store:    found.Store,
-		roots:    &o.roots,
-		origins:  map[string]*property.Property{},
-		byName:   map[string]*namedListener{},
-		files:    found.Files,
-		profiles: found.Profiles,
-		notices:  found.Notices,
-	}
+	c.loaded = &loaded{Result: found, prefix: o.prefix, roots: &o.roots, origins: map[string]*property.Property{}, byName: map[string]*namedListener{}}
 	r := reader{loaded: c.loaded, path: property.ParsePath(c.loaded.prefix), refused: map[string]bool{}}
 	r.read(c)
 	if len(r.refusals) > 0 {
 		return nil, refusal(inOrder(r.refusals))
 	}
-	c.loaded.notices = inOrder(c.loaded.notices)
+	c.loaded.Notices = inOrder(c.loaded.Notices)
 	return c, nil
 }
 
@@ -93,32 +84,21 @@ const defaultPrefix = "spring.rabbitmq"
 
 // loaded is what a Config remembers of its sources. It does not change after Load.
 type loaded struct {
-	prefix string
-	// Raw values sit behind a second pointer, where fmt does not follow.
-	store    *store.Store
-	roots    *files.Roots
-	origins  map[string]*property.Property // where and how each key below the prefix was written
-	files    []string
-	profiles []string
-	unused   []*Setting
-	named    []*namedListener
-	byName   map[string]*namedListener
-	notices  []diagnostic
+	discover.Result // Raw values sit behind a second pointer, where fmt does not follow.
+	prefix          string
+	roots           *files.Roots
+	origins         map[string]*property.Property // where and how each key below the prefix was written
+	unused          []*Setting
+	named           []*namedListener
+	byName          map[string]*namedListener
 }
 
 // state gives a Config that was built in code a state without files.
 func (c *Config) state() *loaded {
 	if c.loaded == nil {
-		return &loaded{prefix: defaultPrefix, roots: &files.Roots{}}
+		return &loaded{Result: discover.Result{Store: store.New()}, prefix: defaultPrefix, roots: &files.Roots{}}
 	}
 	return c.loaded
-}
-
-func (c *Config) values() *store.Store {
-	if c.loaded == nil {
-		return store.New()
-	}
-	return c.loaded.store.View()
 }
 
 // locate gives a fault the place of its key or, failing that, of the list item around it.
@@ -126,24 +106,12 @@ func (l *loaded) locate(f fault) diagnostic {
 	if p := l.origins[f.key]; p != nil {
 		return p.Diagnose(f.err)
 	}
-	return diagnostic{Origin: l.origin(f.key[:strings.LastIndex(f.key, "]")+1]), Key: l.prefix + "." + f.key, Err: f.err}
-}
-
-func (l *loaded) origin(key string) property.Origin {
-	if p := l.origins[key]; p != nil {
-		return p.Origin
-	}
-	return property.Origin{}
+	return diagnostic{Origin: l.origins[f.key[:strings.LastIndex(f.key, "]")+1]].Origin(), Key: l.prefix + "." + f.key, Err: f.err}
 }
 
 // Resolve expands the ${name} and ${name:default} placeholders of text from the
 // environment and the loaded files. One that has no value is an error.
-func (c *Config) Resolve(text string) (string, error) {
-	if !strings.Contains(text, "${") {
-		return text, nil
-	}
-	return c.values().Expand(text)
-}
+func (c *Config) Resolve(text string) (string, error) { return c.state().Store.View().Expand(text) }
 
 // Bind fills target, a pointer, from the application's own settings at or below
 // key, such as app.billing. They come from the same files, profiles and
@@ -156,5 +124,5 @@ func (c *Config) Bind(key string, target any) error {
 	if key != "" {
 		prefix = property.ParsePath(key)
 	}
-	return c.values().Decode(prefix, target)
+	return c.state().Store.View().Decode(prefix, target)
 }

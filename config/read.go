@@ -25,18 +25,18 @@ func (r *reader) refusef(p *property.Property, format string, args ...any) {
 }
 
 func (r *reader) notef(p *property.Property, format string, args ...any) {
-	r.notices = append(r.notices, p.Diagnose(fmt.Errorf(format, args...)))
+	r.Notices = append(r.Notices, p.Diagnose(fmt.Errorf(format, args...)))
 }
 
 // note is a notice about a key that has been read.
 func (r *reader) note(key, message string) {
-	r.notices = append(r.notices, r.locate(fault{key, errors.New(message)}))
+	r.Notices = append(r.Notices, r.locate(fault{key, errors.New(message)}))
 }
 
 func (r *reader) isSet(key string) bool { return r.origins[key] != nil }
 
 func (r *reader) read(c *Config) {
-	root := r.gather(rootSchema, "", r.store.Below(r.path))
+	root := r.gather(rootSchema, "", r.Store.Below(r.path))
 	r.checkOutsidePrefix(root)
 	root.readConnection(c)
 	root.readTLS(c)
@@ -67,20 +67,26 @@ func (s section) readListeners(c *Config) {
 	s.ignore("listener."+other+".", "listener.type is "+inUse)
 	s.readListener(c.listenerSection(), &c.Listener)
 
-	entries := readEntries(s, "listener.named", namedSchema, func(s section, n *namedListener) {
+	readEntries(s, "listener.named", namedSchema, func(s section, n *namedListener) {
 		readKeys(s, "", []key[namedListener]{namedKey}, n)
-		n.section, n.keys = s.name, s.readListener("", &n.values)
+		s.readListener("", &n.values)
+		n.section, s.named = s.name, append(s.named, n)
+		for _, k := range listenerKeys {
+			if s.isRead(k.name) {
+				n.keys = append(n.keys, k)
+			}
+		}
 	})
-	s.named = each(entries, func(n namedListener) *namedListener { return &n })
 }
 
-func (s section) readListener(prefix string, l *Listener) []key[Listener] {
-	set := readKeys(s, prefix, listenerKeys, l)
-	if key := s.name + prefix + "prefetch"; l.Prefetch == 0 && s.isSet(key) && !s.refused[key] {
+func (s section) isRead(name string) bool { return s.isSet(s.name+name) && !s.refused[s.name+name] }
+
+func (s section) readListener(prefix string, l *Listener) {
+	readKeys(s, prefix, listenerKeys, l)
+	if l.Prefetch == 0 && s.isRead(prefix+"prefetch") {
 		l.Prefetch = PrefetchAuto
-		s.note(key, "0 would hold a whole queue in memory, and is taken as auto, which max-prefetch-size bounds")
+		s.note(s.name+prefix+"prefetch", "0 would hold a whole queue in memory, and is taken as auto, which max-prefetch-size bounds")
 	}
-	return set
 }
 
 func (s section) readTopology(t *Topology) {

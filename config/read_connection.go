@@ -117,11 +117,11 @@ func (s section) setFrom(name string, p *property.Property) {
 
 // useApplicationName names the connections, unless the name is of no use: it is only a label.
 func (s section) useApplicationName() {
-	p := s.store.Get("spring.application.name")
+	p := s.Store.Get("spring.application.name")
 	if p == nil || s.written["connection-name"] != nil {
 		return
 	}
-	if name, err := s.store.Text(p); err == nil && checkShort(name) == nil {
+	if name, err := s.Store.Text(p); err == nil && checkShort(name) == nil {
 		s.setFrom("connection-name", p)
 	}
 }
@@ -214,7 +214,7 @@ var bundleSpecs = []keySpec{
 func (s section) readBundle(name string, ssl *SSL) (found bool) {
 	for format, schema := range bundleSchemas {
 		bundle := "spring.ssl.bundle." + format + "." + name
-		for _, c := range s.store.Below(property.ParsePath(bundle)) {
+		for _, c := range s.Store.Below(property.ParsePath(bundle)) {
 			switch f, _ := schema.match(c.Rest, c.FromEnv()); {
 			case f == nil && c.FromEnv(): // It may belong to a bundle with a longer name.
 				continue
@@ -228,7 +228,7 @@ func (s section) readBundle(name string, ssl *SSL) (found bool) {
 			found = true
 		}
 		for _, key := range []string{".protocol", ".options.enabled-protocols"} {
-			protocols, err := s.store.Items(s.store.List(bundle + key))
+			protocols, err := s.Store.Items(s.Store.List(bundle + key))
 			if err != nil {
 				s.refuse("ssl.bundle", err)
 			}

@@ -38,21 +38,37 @@ func BenchmarkLoad(b *testing.B) {
 	}
 }
 
-func TestDeepKeysTakeLittleMemory(t *testing.T) {
-	var text strings.Builder
-	for i := range 2000 {
-		fmt.Fprintf(&text, "k%d%s=v\n", i, strings.Repeat(".a", 60))
+func TestLoadingTakesLittleMemory(t *testing.T) {
+	const n = 3000
+	for name, c := range map[string]struct {
+		file, head, each string
+		kept, allocated  uint64 // bytes for each line
+	}{
+		"deep keys":   {"application.properties", "", "k%d" + strings.Repeat(".a", 60) + "=v\n", 500, 1500},
+		"nested YAML": {"application.yml", strings.Repeat("a.", 20) + "a:\n", "  k%d: v\n", 250, 1500},
+		"queues": {
+			"application.yml", "spring.rabbitmq.topology.queues:\n",
+			"  - {name: q%d, type: quorum, bindings: [{exchange: e, key: k%[1]d}]}\n", 1600, 9000,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			text := []byte(c.head)
+			for i := range n {
+				text = fmt.Appendf(text, c.each, i)
+			}
+			tree{c.file: string(text)}.enter(t)
+			var before, after runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&before)
+			cfg, err := config.Load()
+			require.NoError(t, err)
+			runtime.GC()
+			runtime.ReadMemStats(&after)
+			require.Less(t, after.HeapAlloc, before.HeapAlloc+n*c.kept)
+			require.Less(t, after.TotalAlloc, before.TotalAlloc+n*c.allocated)
+			runtime.KeepAlive(cfg)
+		})
 	}
-	tree{"application.properties": text.String()}.enter(t)
-	var before, after runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&before)
-	cfg, err := config.Load()
-	require.NoError(t, err)
-	runtime.GC()
-	runtime.ReadMemStats(&after)
-	require.Less(t, after.HeapAlloc, before.HeapAlloc+uint64(45*text.Len()))
-	runtime.KeepAlive(cfg)
 }
 
 // FuzzLoad checks that any file is either refused in printable lines, or gives a valid Config.

@@ -29,11 +29,13 @@ func specsOf[T any](section string, keys ...key[T]) []keySpec {
 	return each(keys, func(k key[T]) keySpec { return keySpec{name: section + k.name, shape: k.shape, secret: k.secret} })
 }
 
-func noEffect[V any](name string, k kind[V], why string) keySpec {
-	return keySpec{name: name, shape: k.shape, secret: k.secret, noEffect: why, display: func(in input) (any, error) {
-		v, err := k.read(in)
-		return k.show(v), err
-	}}
+func noEffect[V any](why string, k kind[V], names ...string) []keySpec {
+	return each(names, func(name string) keySpec {
+		return keySpec{name: name, shape: k.shape, secret: k.secret, noEffect: why, display: func(in input) (any, error) {
+			v, err := k.read(in)
+			return k.show(v), err
+		}}
+	})
 }
 
 const (
@@ -42,39 +44,28 @@ const (
 	whyObservation = "tracing and metrics come from the package framework/observe"
 	whyStream      = "Springhare does not speak the stream protocol"
 	whyStoreType   = "the format is read from the store itself"
-	whyManager     = "it names a Java key or trust manager"
 )
 
 var count = parsed(value.Int[int])
 
-var unusedSpecs = []keySpec{
-	noEffect("cache.channel.size", count, whyCache),
-	noEffect("cache.channel.checkout-timeout", anyDuration, whyCache),
-	noEffect("cache.connection.mode", enum("channel", "connection"), whyCache),
-	noEffect("cache.connection.size", count, whyCache),
-	noEffect("ssl.key-store-type", trimmed, whyStoreType),
-	noEffect("ssl.trust-store-type", trimmed, whyStoreType),
-	noEffect("ssl.key-store-algorithm", trimmed, whyManager),
-	noEffect("ssl.trust-store-algorithm", trimmed, whyManager),
-	noEffect("template.retry.enabled", flag, whyRetry),
-	noEffect("template.retry.max-attempts", count, whyRetry),
-	noEffect("template.retry.initial-interval", anyDuration, whyRetry),
-	noEffect("template.retry.multiplier", parsed(value.Float), whyRetry),
-	noEffect("template.retry.max-interval", anyDuration, whyRetry),
-	noEffect("template.observation-enabled", flag, whyObservation),
-	noEffect("template.allowed-list-patterns", listOf(trimmed), "Java objects are never deserialised"),
-	noEffect("stream.host", trimmed, whyStream),
-	noEffect("stream.port", count, whyStream),
-	noEffect("stream.username", text, whyStream),
-	noEffect("stream.password", secret, whyStream),
-	noEffect("stream.virtual-host", text, whyStream),
-	noEffect("stream.name", text, whyStream),
-	noEffect("stream.ssl.enabled", flag, whyStream),
-	noEffect("stream.ssl.bundle", trimmed, whyStream),
-	noEffect("listener.stream.native-listener", flag, whyStream),
-	noEffect("listener.stream.observation-enabled", flag, whyStream),
-	noEffect("listener.stream.auto-startup", flag, whyStream),
-}
+var unusedSpecs = slices.Concat(
+	noEffect(whyCache, count, "cache.channel.size", "cache.connection.size"),
+	noEffect(whyCache, anyDuration, "cache.channel.checkout-timeout"),
+	noEffect(whyCache, enum("channel", "connection"), "cache.connection.mode"),
+	noEffect(whyStoreType, trimmed, "ssl.key-store-type", "ssl.trust-store-type"),
+	noEffect("it names a Java key or trust manager", trimmed, "ssl.key-store-algorithm", "ssl.trust-store-algorithm"),
+	noEffect(whyRetry, flag, "template.retry.enabled"),
+	noEffect(whyRetry, count, "template.retry.max-attempts"),
+	noEffect(whyRetry, anyDuration, "template.retry.initial-interval", "template.retry.max-interval"),
+	noEffect(whyRetry, parsed(value.Float), "template.retry.multiplier"),
+	noEffect(whyObservation, flag, "template.observation-enabled"),
+	noEffect("Java objects are never deserialised", listOf(trimmed), "template.allowed-list-patterns"),
+	noEffect(whyStream, trimmed, "stream.host", "stream.ssl.bundle"),
+	noEffect(whyStream, count, "stream.port"),
+	noEffect(whyStream, text, "stream.username", "stream.virtual-host", "stream.name"),
+	noEffect(whyStream, secret, "stream.password"),
+	noEffect(whyStream, flag, "stream.ssl.enabled", "listener.stream.native-listener", "listener.stream.observation-enabled", "listener.stream.auto-startup"),
+)
 
 var renamedSpecs = []keySpec{
 	{name: "publisher-confirms", successor: "publisher-confirm-type", convert: confirmsToType, age: 1},
@@ -91,13 +82,13 @@ var bootOneKeys = []string{
 }
 
 func listenerSpecs(section string) []keySpec {
-	return append(specsOf(section, listenerKeys...),
-		keySpec{name: section + "retry.max-retries", successor: section + "retry.max-attempts", convert: retriesToAttempts, age: -1},
-		keySpec{name: section + "transaction-size", successor: section + "batch-size", age: 1},
-		noEffect(section+"retry.stateless", flag, "retry.enabled retries in place, and retry.delays in the broker"),
-		noEffect(section+"force-stop", flag, "a stop finishes the messages that a listener holds, within shutdown-timeout"),
-		noEffect(section+"consumer-batch-enabled", flag, "a listener made with listener.Batch gets batches"),
-		noEffect(section+"observation-enabled", flag, whyObservation),
+	return slices.Concat(specsOf(section, listenerKeys...),
+		[]keySpec{{name: section + "retry.max-retries", successor: section + "retry.max-attempts", convert: retriesToAttempts, age: -1}},
+		[]keySpec{{name: section + "transaction-size", successor: section + "batch-size", age: 1}},
+		noEffect("retry.enabled retries in place, and retry.delays in the broker", flag, section+"retry.stateless"),
+		noEffect("a stop finishes the messages that a listener holds, within shutdown-timeout", flag, section+"force-stop"),
+		noEffect("a listener made with listener.Batch gets batches", flag, section+"consumer-batch-enabled"),
+		noEffect(whyObservation, flag, section+"observation-enabled"),
 	)
 }
 
@@ -156,28 +147,25 @@ func newSchema(groups ...[]keySpec) *schema {
 	}
 	for _, f := range slices.Concat(groups...) {
 		path := property.ParsePath(f.name)
-		words := property.Fold(f.name)
-		s.words = append(s.words, words)
 		s.byLastWord[lastWord(f.name)] = append(s.byLastWord[lastWord(f.name)], &f)
-		s.specs = append(s.specs, &f)
-		s.byPath[path.Canonical()], s.byWords[words] = &f, &f
-		for i := 1; i < len(path); i++ {
-			s.sections[path[:i].Canonical()] = path[:i].String()
-			s.sectionWords[property.Fold(path[i-1].Name)] = true
+		s.specs, s.words = append(s.specs, &f), append(s.words, property.Fold(f.name))
+		s.byPath[path.Canonical()], s.byWords[property.Fold(f.name)] = &f, &f
+		for above := path.Parent(); above != ""; above = above.Parent() {
+			s.sections[above.Canonical()], s.sectionWords[lastWord(above.String())] = above.String(), true
 		}
 	}
 	return s
 }
 
-// match finds the longest key that path starts with, and its length in segments.
+// match finds the longest key that path starts with, and its length in path.
 func (s *schema) match(path property.Path, asWords bool) (*keySpec, int) {
-	for n := len(path.Head()); n > 0; n-- {
-		name, index := path[:n].Canonical(), s.byPath
+	for path = path.Head(); path != ""; path = path.Parent() {
+		name, index := path.Canonical(), s.byPath
 		if asWords {
 			name, index = strings.ReplaceAll(name, ".", ""), s.byWords
 		}
 		if f := index[name]; f != nil {
-			return f, n
+			return f, len(path)
 		}
 	}
 	return nil, 0

@@ -32,16 +32,16 @@ func (w *written) strongest() *property.Property { return w.cursors[len(w.cursor
 // gather sorts cursors by key, and checks those that belong to none.
 func (r *reader) gather(s *schema, name string, cursors []store.Cursor) section {
 	sec := section{reader: r, name: name, written: map[string]*written{}}
-	for _, c := range cursors {
+	for i, c := range cursors {
 		as, n := s.match(c.Rest, c.FromEnv())
 		if as == nil || len(c.Rest) > n && as.shape <= verbatim {
 			r.checkUnknown(s, c, as, n)
 			continue
 		}
 		if c.FromEnv() { // Give the variable the name of its key.
-			c.Property = c.Named(slices.Concat(r.path, property.ParsePath(name+as.name), c.Rest[n:]))
+			c.Property = c.Named(r.path.Join(name+as.name) + c.Rest[n:])
 		}
-		sec.add(s.current(as), as, c.Skip(n))
+		sec.add(s.current(as), as, c.Skip(n), len(cursors)-i)
 	}
 	for _, w := range sec.written {
 		if w.spec.noEffect != "" {
@@ -51,11 +51,13 @@ func (r *reader) gather(s *schema, name string, cursors []store.Cursor) section 
 	return sec
 }
 
-func (s section) add(f, as *keySpec, c store.Cursor) {
+func (s section) add(f, as *keySpec, c store.Cursor, remaining int) {
 	w := s.written[f.name]
 	if w == nil {
 		w = &written{spec: f}
-		s.written[f.name] = w
+		if s.written[f.name] = w; f.shape == entries { // A long list would leave much garbage as it grew.
+			w.cursors = make([]store.Cursor, 0, remaining)
+		}
 	} else if rival := w.strongest(); w.as != as && (w.as.age != as.age || rival.Layer == c.Layer) {
 		// Of two names for one setting the newer wins in any source, and else the main one within a source.
 		if as.age > w.as.age || as.age == w.as.age && as != f {
@@ -73,7 +75,7 @@ func (s section) keepUnused(w *written) {
 	s.notef(p, "has no effect: %s", w.spec.noEffect)
 	if in, err := s.input(w); err == nil {
 		if v, err := w.spec.display(in); err == nil {
-			s.unused = append(s.unused, &Setting{Key: s.name + w.spec.name, Value: v, Source: p.Origin.String(), Unused: true})
+			s.unused = append(s.unused, &Setting{Key: s.name + w.spec.name, Value: v, Source: p.Origin().String(), Unused: true})
 		}
 	}
 }
@@ -92,16 +94,16 @@ func (s section) ignore(prefix, why string) {
 func (s section) input(w *written) (in input, err error) {
 	switch p := w.strongest(); w.spec.shape {
 	case table:
-		in.table, err = s.store.Table(w.cursors)
-		if p.Origin.Source == viperSource {
+		in.table, err = s.Store.Table(w.cursors)
+		if p.Source.Name == viperSource {
 			s.notef(p, "has its names in lower case, as viper keeps them")
 		}
 	case list:
 		var items []store.Item
-		items, err = s.store.Values(w.cursors)
+		items, err = s.Store.Values(w.cursors)
 		in.items = each(items, func(item store.Item) string { return item.Text })
 	default:
-		if in.text, err = s.store.Text(p); err != nil {
+		if in.text, err = s.Store.Text(p); err != nil {
 			err = p.Diagnose(err)
 		} else if problem := changedText(p, w.spec.shape); problem != nil {
 			err = p.Diagnose(problem)
@@ -176,9 +178,8 @@ func (s section) refuse(name string, err error) {
 	s.refused[s.name+name] = true
 }
 
-// readKeys fills t from the keys that are written after prefix, and returns those keys.
-func readKeys[T any](s section, prefix string, keys []key[T], t *T) []key[T] {
-	var set []key[T]
+// readKeys fills t from the keys that are written after prefix.
+func readKeys[T any](s section, prefix string, keys []key[T], t *T) {
 	for _, k := range keys {
 		in, w := s.take(prefix + k.name)
 		if w == nil {
@@ -186,7 +187,6 @@ func readKeys[T any](s section, prefix string, keys []key[T], t *T) []key[T] {
 		}
 		err := k.read(t, in)
 		if err == nil {
-			set = append(set, k)
 			continue
 		}
 		if !k.secret && k.shape == word {
@@ -194,7 +194,6 @@ func readKeys[T any](s section, prefix string, keys []key[T], t *T) []key[T] {
 		}
 		s.refuse(prefix+k.name, w.strongest().Diagnose(err))
 	}
-	return set
 }
 
 var concurrencyRange = regexp.MustCompile(`^\d+ *- *\d+$`)

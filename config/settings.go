@@ -58,10 +58,10 @@ func (c *Config) Settings() []Setting {
 }
 
 // Files lists what [Load] read, weakest first.
-func (c *Config) Files() []string { return slices.Clone(c.state().files) }
+func (c *Config) Files() []string { return slices.Clone(c.state().Files) }
 
 // ActiveProfiles lists the profiles that [Load] applied, weakest first.
-func (c *Config) ActiveProfiles() []string { return slices.Clone(c.state().profiles) }
+func (c *Config) ActiveProfiles() []string { return slices.Clone(c.state().Profiles) }
 
 type listing struct {
 	state    *loaded
@@ -71,7 +71,7 @@ type listing struct {
 func addKeys[T any](l *listing, section string, keys []key[T], t *T) {
 	for _, k := range keys {
 		name := section + k.name
-		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.state.origin(name).String()})
+		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.state.origins[name].Origin().String()})
 	}
 }
 

@@ -28,7 +28,7 @@ var synonyms = map[string]string{
 var gluedValue = regexp.MustCompile(`^([^:=：＝]+)[:=：＝]|(?i)^([^:=：＝]*password)[^.]`)
 
 // checkUnknown handles a cursor that matches no key of s or, where f is not
-// nil, goes on after the n segments of a key that takes one value.
+// nil, goes on after c.Rest[:n], a key that takes one value.
 func (r *reader) checkUnknown(s *schema, c store.Cursor, f *keySpec, n int) {
 	isRoot := s == rootSchema
 	name := c.Rest.Head().Canonical()
@@ -36,9 +36,9 @@ func (r *reader) checkUnknown(s *schema, c store.Cursor, f *keySpec, n int) {
 	section, isSection := s.sections[name]
 	switch {
 	case glued != nil && (glued[1] != "" || c.Text == "" && !c.FromEnv()): // What follows may be a secret.
-		r.refusef(c.Named(slices.Concat(c.Matched().Path, property.ParsePath(glued[1]+glued[2]))), `is not set off from its value; write "key: value" in YAML and key=value in properties`)
+		r.refusef(c.Named(c.Matched().Path.Join(glued[1]+glued[2])), `is not set off from its value; write "key: value" in YAML and key=value in properties`)
 	case len(c.Rest) == 0 && c.FromEnv():
-	case len(c.Rest) == 0 || isSection && !c.FromEnv() || c.Rest[0].Indexed:
+	case len(c.Rest) == 0 || isSection && !c.FromEnv() || c.Rest.Indexed():
 		if c.Text != "" || len(c.Rest.Head()) < len(c.Rest) {
 			r.refusef(c.Skip(len(c.Rest.Head())).Matched(), "takes keys below it, such as %s, and no value or list", s.firstBelow(section))
 		}
@@ -46,7 +46,7 @@ func (r *reader) checkUnknown(s *schema, c store.Cursor, f *keySpec, n int) {
 		r.refusef(c.Skip(n).Matched(), "takes one value; put it in quotes if it starts with { or [")
 	case isRoot && r.isReferenced(c.Property):
 	case isRoot && name == "topology.bindings":
-		r.refusef(c.Skip(2).Matched(), "is at the wrong depth; bindings go in the queue or exchange that they feed")
+		r.refusef(c.Skip(len(c.Rest.Head())).Matched(), "is at the wrong depth; bindings go in the queue or exchange that they feed")
 	case isRoot && synonyms[name] != "":
 		r.notef(c.Property, "is left to the application; did you mean %s?", synonyms[name])
 	default:
@@ -62,7 +62,7 @@ func (r *reader) checkSpelling(s *schema, c store.Cursor) {
 		r.refusef(c.Property, "is at the wrong depth; did you mean %s?", meant)
 	} else if !isRoot {
 		r.refusef(c.Property, "is not a key of this entry; see docs/configuration.md")
-	} else if _, inSection := s.sections[path[:len(path)-1].Canonical()]; inSection {
+	} else if _, inSection := s.sections[path.Parent().Canonical()]; inSection {
 		r.notef(c.Property, "is not a key of Springhare, and is left to the application")
 	}
 }
@@ -71,7 +71,7 @@ func (r *reader) checkSpelling(s *schema, c store.Cursor) {
 func (r *reader) isReferenced(p *property.Property) bool {
 	if r.referenced == nil {
 		r.referenced = map[string]bool{}
-		for _, p := range r.store.Under(nil) {
+		for _, p := range r.Store.Written() {
 			for _, m := range reference.FindAllStringSubmatch(p.Text, -1) {
 				r.referenced[property.Fold(m[1])] = true
 			}
@@ -95,7 +95,7 @@ func (s *schema) firstBelow(section string) string {
 func (s *schema) misspelt(path property.Path) string {
 	word, last := property.Fold(path.String()), lastWord(path.String())
 	typed := len(last)
-	if len(path) > 1 && s.byLastWord[last] != nil {
+	if path.Depth() > 1 && s.byLastWord[last] != nil {
 		typed = len(word) - len(last) // The mistake is further up.
 	}
 	nearest, ok := spelling.Nearest(word, s.words, min(max(1, (typed+2)/4), 4))
@@ -112,7 +112,7 @@ func (s *schema) misspelt(path property.Path) string {
 	for i := range len(segments) + 1 {
 		added, starts := strings.CutPrefix(word, strings.Join(segments[:i], ""))
 		added, ends := strings.CutSuffix(added, strings.Join(segments[i:], ""))
-		if starts && ends && added != "" && (strings.Trim(added, "0123456789") == "" || i == 0 && len(path) > 1 ||
+		if starts && ends && added != "" && (strings.Trim(added, "0123456789") == "" || i == 0 && path.Depth() > 1 ||
 			len(added) > 1 && (i == 0 || last == lastWord(f.name) || i == len(segments) && slices.Contains(commonWords, lastWord(f.name)))) {
 			return ""
 		}
@@ -153,14 +153,14 @@ func (s *schema) misplaced(path property.Path) string {
 // would otherwise connect to localhost or run on defaults.
 func (r *reader) checkOutsidePrefix(root section) {
 	isBlank := func(p *property.Property) bool {
-		text, err := r.store.Text(p)
+		text, err := r.Store.Text(p)
 		return err == nil && strings.TrimSpace(text) == ""
 	}
 	hasEndpoint := slices.ContainsFunc([]*written{root.written["host"], root.written["addresses"]}, func(w *written) bool {
 		return w != nil && !isBlank(w.strongest())
 	})
-	for _, p := range r.store.Under(nil) {
-		if r.prefix != defaultPrefix || strings.HasPrefix(p.Key, defaultPrefix+".") || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
+	for _, p := range r.Store.Written() {
+		if _, inside := p.Path.CutPrefix(r.path); r.prefix != defaultPrefix || inside || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
 			continue
 		}
 		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.name == "host" || f.name == "addresses") && !isBlank(p) {
@@ -176,10 +176,8 @@ func (r *reader) checkOutsidePrefix(root section) {
 
 // checkOutdented refuses a key that sits beside rabbitmq, under spring, and not below it.
 func (r *reader) checkOutdented(p *property.Property, hasEndpoint bool) bool {
-	if !strings.HasPrefix(p.Key, "spring.") {
-		return false
-	}
-	f, _ := rootSchema.match(p.Path[1:], false)
+	rest, _ := p.Path.CutPrefix(r.path.First())
+	f, _ := rootSchema.match(rest, false)
 	if f == nil {
 		return false
 	}
@@ -193,14 +191,13 @@ func (r *reader) checkOutdented(p *property.Property, hasEndpoint bool) bool {
 
 // otherPrefix finds a real key below a word like rabbitmq, and returns what comes before the key.
 func otherPrefix(path property.Path) (property.Path, *keySpec) {
-	for i, s := range path {
-		if _, ok := spelling.Nearest(property.Fold(s.Name), []string{"rabbitmq"}, 2); !ok {
+	for rest := path; rest != ""; rest = rest.Tail() {
+		if _, ok := spelling.Nearest(property.Fold(rest.Name()), []string{"rabbitmq"}, 2); !ok {
 			continue
 		}
-		f, n := rootSchema.match(path[i+1:], false)
-		if f != nil && i+1+n == len(path) && !slices.Contains(commonWords, lastWord(f.name)) {
-			return path[:i+1], f
+		if f, n := rootSchema.match(rest.Tail(), false); f != nil && n == len(rest.Tail()) && !slices.Contains(commonWords, lastWord(f.name)) {
+			return path[:len(path)-n], f
 		}
 	}
-	return nil, nil
+	return "", nil
 }

@@ -83,7 +83,7 @@ func (t Topology) check(f *faults) {
 	queues := make(map[string]Queue, len(t.Queues))
 	for i, q := range t.Queues {
 		section := item("topology.queues", i)
-		q.check(f, section)
+		checkQueue(f, section, &t.Queues[i])
 		q.Bindings = nil
 		checkRepeat(f, section, queues, q.Name, q, internals{}.MergeQueue)
 	}
@@ -105,8 +105,8 @@ func checkBindings(f *faults, section string, bindings []Binding) {
 	}
 }
 
-func (q Queue) check(f *faults, section string) {
-	checkKeys(f, section, queueKeys, &q)
+func checkQueue(f *faults, section string, q *Queue) {
+	checkKeys(f, section, queueKeys, q)
 	checkBindings(f, section, q.Bindings)
 	if strings.HasPrefix(q.Name, "amq.") {
 		f.addf(section+"name", "%q starts with amq., which the broker reserves", q.Name)

@@ -36,18 +36,18 @@ func viperDocument(v *viper.Viper, prefix string) property.Document {
 }
 
 func flatten(doc property.Document, path property.Path, value any) property.Document {
-	p := property.New(path, cast.ToString(value), property.Origin{Source: viperSource})
+	p := &property.Property{Source: &property.Source{Name: viperSource}, Path: path, Text: cast.ToString(value)}
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Invalid:
 		return doc
 	case reflect.Map:
 		for name, member := range v.Seq2() {
-			doc = flatten(doc, slices.Concat(path, property.ParsePath(fmt.Sprint(name))), member.Interface())
+			doc = flatten(doc, path.Join(fmt.Sprint(name)), member.Interface())
 		}
 		return doc
 	case reflect.Slice:
 		for i := range v.Len() {
-			doc = flatten(doc, slices.Concat(path, property.Path{{Index: int32(i), Indexed: true}}), v.Index(i).Interface())
+			doc = flatten(doc, path.Item(i), v.Index(i).Interface())
 		}
 		return doc
 	case reflect.String:

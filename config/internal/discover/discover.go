@@ -40,16 +40,12 @@ type Result struct {
 // Load reads and merges everything that req leads to. It walks the files twice:
 // without profiles to learn which are active, and then with them.
 func Load(req Request) (Result, error) {
-	parsed := map[string][]property.Document{}
-	first := &walk{req: req, parsed: parsed}
-	first.run()
-	profiles := first.activeProfiles()
-	if len(first.errs) > 0 {
-		return Result{}, errors.Join(first.errs...)
+	w := &walk{req: req, parsed: map[string][]property.Document{}, Result: Result{Store: store.New()}}
+	w.run(nil)
+	if profiles := w.activeProfiles(); len(w.errs) == 0 {
+		w.run(profiles)
 	}
-	second := &walk{req: req, parsed: parsed, Result: Result{Profiles: profiles}}
-	second.run()
-	return second.Result, errors.Join(second.errs...)
+	return w.Result, errors.Join(w.errs...)
 }
 
 type walk struct {
@@ -78,10 +74,11 @@ func (w *walk) fail(err error) {
 
 func (w *walk) list(key string) []store.Item { return w.items(w.Store.List(key)) }
 
-func (w *walk) run() {
-	w.Store, w.visited = store.New(), map[string]bool{}
+func (w *walk) run(profiles []string) {
+	w.Store.Clear()
+	w.Result, w.visited = Result{Store: w.Store, Profiles: profiles}, map[string]bool{}
 	for _, json := range w.Store.List("spring.application.json") {
-		docs, err := syntax.YAML(json.Origin.Source, []byte(json.Text))
+		docs, err := syntax.YAML(json.Name, json.Text)
 		w.fail(err)
 		for _, doc := range docs {
 			w.Store.Override(doc)
@@ -204,7 +201,7 @@ func (w *walk) loadFile(place files.Place, parse syntax.Parser, specific bool) {
 	if !ok {
 		data, err := place.Read()
 		if err == nil {
-			docs, err = parse(name, data)
+			docs, err = parse.Parse(name, data)
 		}
 		w.fail(err)
 		w.parsed[name] = docs

@@ -101,7 +101,7 @@ func (w *walk) loadTrees(location string) error {
 		dirs = subdirectories(dirs[0])
 	}
 	for _, dir := range dirs {
-		doc, err := w.readTree(dir, nil)
+		doc, err := w.readTree(dir, "")
 		if err != nil {
 			return err
 		}
@@ -122,9 +122,7 @@ func (w *walk) readTree(place files.Place, key property.Path) (property.Document
 		if strings.Count(text, "\n") == 1 { // as echo leaves it
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}
-		p := property.New(key, text, property.Origin{Source: place.String()})
-		p.Literal, p.Flaw = true, err
-		return property.Document{p}, nil
+		return property.Document{{Source: &property.Source{Name: place.String(), Flaw: err}, Path: key, Text: text, Literal: true}}, nil
 	}
 	children, err := place.Children()
 	if err != nil {
@@ -132,7 +130,7 @@ func (w *walk) readTree(place files.Place, key property.Path) (property.Document
 	}
 	var doc property.Document
 	for _, child := range children {
-		below, err := w.readTree(child, slices.Concat(key, property.ParsePath(child.Base())))
+		below, err := w.readTree(child, key.Join(child.Base()))
 		if err != nil {
 			return nil, err
 		}

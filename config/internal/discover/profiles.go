@@ -21,9 +21,12 @@ type control map[string][]*property.Property
 var controlKey = regexp.MustCompile(`^spring\.(profiles\.group\b|(profiles|config).*)`)
 
 func controlKeys(doc property.Document) control {
-	keys := control{}
+	keys, spring := control{}, property.ParsePath("spring")
 	for _, p := range doc {
-		if key := controlKey.FindString(p.ListKey()); key != "" {
+		if _, ok := p.Path.CutPrefix(spring); !ok {
+			continue
+		}
+		if key := controlKey.FindString(p.Path.Head().Canonical()); key != "" {
 			keys[key] = append(keys[key], p)
 		}
 	}
@@ -104,8 +107,7 @@ func (w *walk) activeProfiles() []string {
 	var profiles []string
 	for len(chosen) > 0 {
 		item := chosen[0]
-		chosen = chosen[1:]
-		switch {
+		switch chosen = chosen[1:]; {
 		case slices.Contains(profiles, item.Text):
 		case !profileName.MatchString(item.Text):
 			w.fail(item.From.Diagnose(fmt.Errorf("%q is not a profile name; a build's @token@ is not filled in here", firstWord.FindString(item.Text))))
@@ -114,9 +116,7 @@ func (w *walk) activeProfiles() []string {
 			return nil
 		default:
 			profiles = append(profiles, item.Text)
-			if group := w.list("spring.profiles.group." + item.Text); len(group) > 0 {
-				chosen = append(group, chosen...)
-			}
+			chosen = slices.Insert(chosen, 0, w.list("spring.profiles.group."+item.Text)...)
 		}
 	}
 	return profiles

@@ -3,6 +3,7 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -122,17 +123,19 @@ func (p Place) Children() ([]Place, error) {
 
 // Read returns the content of a regular file of at most [MaxSize] bytes.
 func (p Place) Read() ([]byte, error) {
+	var data bytes.Buffer
 	if info, err := fs.Stat(p.fsys, p.path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", p)
+	} else if err == nil {
+		data.Grow(int(min(info.Size(), MaxSize)) + bytes.MinRead)
 	}
 	file, err := p.fsys.Open(p.path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if len(data) > MaxSize {
+	if _, err = data.ReadFrom(io.LimitReader(file, MaxSize+1)); data.Len() > MaxSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MB", p, MaxSize>>20)
 	}
-	return data, err
+	return data.Bytes(), err
 }

@@ -45,9 +45,6 @@ type expansion struct {
 }
 
 func (e *expansion) expand(text string, depth int) (string, error) {
-	if !strings.Contains(text, "${") {
-		return text, nil
-	}
 	var out strings.Builder
 	for {
 		before, after, found := strings.Cut(text, "${")

@@ -1,95 +1,149 @@
 package property
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 )
 
-// Segment is one step of a key: a name, or an index into a list.
-type Segment struct {
-	Name    string
-	Index   int32
-	Indexed bool
-	// Joined says that a dot, and not nesting, set the name off from the one before.
-	Joined bool
-}
+// Path is a key as it was typed: a row of segments, each a marker and then a
+// name or an index. Paths are joined with + and sliced between segments, and
+// being one string, a path takes no more memory than its text.
+type Path string
 
-// Path is a key as it was typed.
-type Path []Segment
+// The markers are bytes that UTF-8 never uses.
+const (
+	nested  = "\xfd" // a name that nesting or brackets set off from the one before
+	dotted  = "\xfe" // a name after a dot
+	indexed = "\xff" // an index into a list
+)
 
 // ParsePath splits a key such as a.b[0].c. A name in brackets keeps its dots.
-func ParsePath(key string) Path {
-	path := make(Path, 0, 1+strings.Count(key, ".")+strings.Count(key, "["))
-	for joined := false; ; {
+func ParsePath(key string) Path { return Path("").Join(key) }
+
+// Join returns the path of key, nested below p.
+func (p Path) Join(key string) Path {
+	path := append(make([]byte, 0, 256), p...)
+	for key, marker := strings.ToValidUTF8(key, "\uFFFD"), nested; ; {
 		end := strings.IndexAny(key, ".[")
-		if end >= 0 && key[end] == '[' {
-			if inside, rest, closed := strings.Cut(key[end+1:], "]"); closed {
-				if end > 0 {
-					path = append(path, Segment{Name: key[:end], Joined: joined})
-				}
-				path = append(path, ParseSegment(inside))
-				if key, joined = strings.TrimPrefix(rest, "."), false; key == "" {
-					return path
-				}
-				continue
-			}
-			end = -1
-		}
-		if end < 0 {
-			return append(path, Segment{Name: key, Joined: joined})
-		}
-		path = append(path, Segment{Name: key[:end], Joined: joined})
-		key, joined = key[end+1:], true
-	}
-}
-
-// ParseSegment reads a name, or a number as an index.
-func ParseSegment(text string) Segment {
-	if n, err := strconv.ParseUint(text, 10, 31); err == nil {
-		return Segment{Index: int32(n), Indexed: true}
-	}
-	return Segment{Name: text}
-}
-
-// String writes the key with dots and indexes.
-func (p Path) String() string { return p.join(func(name string) string { return name }) }
-
-// Canonical writes the key so that its relaxed spellings are equal.
-func (p Path) Canonical() string { return p.join(Fold) }
-
-func (p Path) join(spell func(string) string) string {
-	var b strings.Builder
-	b.Grow(8 * len(p))
-	for i, s := range p {
-		if s.Indexed {
-			b.WriteString("[" + strconv.Itoa(int(s.Index)) + "]")
+		if end >= 0 && key[end] == '.' {
+			path, key, marker = append(append(path, marker...), key[:end]...), key[end+1:], dotted
 			continue
 		}
-		if i > 0 {
-			b.WriteByte('.')
+		inside, rest, closed := strings.Cut(key[end+1:], "]")
+		if end < 0 || !closed {
+			return Path(append(append(path, marker...), key...))
 		}
-		b.WriteString(spell(s.Name))
+		if end > 0 {
+			path = append(append(path, marker...), key[:end]...)
+		}
+		path = append(path, Segment(inside)...)
+		if key, marker = strings.TrimPrefix(rest, "."), nested; key == "" {
+			return Path(path)
+		}
 	}
-	return b.String()
 }
 
-// Head is the path up to its first index: the key of the whole list.
-func (p Path) Head() Path {
-	if i := slices.IndexFunc(p, func(s Segment) bool { return s.Indexed }); i >= 0 {
-		return p[:i]
+// Segment returns the path of one name, or of a number as an index.
+func Segment(text string) Path {
+	if n, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return Path("").Item(int(n))
+	}
+	return Path(nested + strings.ToValidUTF8(text, "\uFFFD"))
+}
+
+// Item returns the path of an item in the list p.
+func (p Path) Item(i int) Path { return p + indexed + Path(strconv.Itoa(i)) }
+
+// First is the first segment of p.
+func (p Path) First() Path {
+	for i := 1; i < len(p); i++ {
+		if p[i] >= nested[0] {
+			return p[:i]
+		}
 	}
 	return p
 }
 
+// Tail is p without its first segment.
+func (p Path) Tail() Path { return p[len(p.First()):] }
+
+// Parent is p without its last segment.
+func (p Path) Parent() Path {
+	return p[:max(0, strings.LastIndex(string(p), nested), strings.LastIndex(string(p), dotted), strings.LastIndex(string(p), indexed))]
+}
+
+// Head is the path up to its first index: the key of the whole list.
+func (p Path) Head() Path {
+	head, _, _ := strings.Cut(string(p), indexed)
+	return Path(head)
+}
+
+// Depth counts the segments.
+func (p Path) Depth() int {
+	return strings.Count(string(p), nested) + strings.Count(string(p), dotted) + strings.Count(string(p), indexed)
+}
+
+// Name is the name or the digits of the first segment, which p must have.
+func (p Path) Name() string { return string(p.First()[1:]) }
+
+// Indexed reports whether p starts with an index.
+func (p Path) Indexed() bool { return strings.HasPrefix(string(p), indexed) }
+
+// Dotted reports whether a dot, and not nesting, set the first name off from the one before.
+func (p Path) Dotted() bool { return strings.HasPrefix(string(p), dotted) }
+
+// CutPrefix returns what follows prefix, if p starts with any spelling of it.
+func (p Path) CutPrefix(prefix Path) (Path, bool) {
+	for ; prefix != ""; p, prefix = p.Tail(), prefix.Tail() {
+		if p.First().Hash() != prefix.First().Hash() {
+			return "", false
+		}
+	}
+	return p, true
+}
+
+// Hash is the FNV-1a hash of the canonical path. It stands for [Path.Canonical] without allocating.
+func (p Path) Hash() uint64 {
+	const offset, prime = 14695981039346656037, 1099511628211
+	hash := uint64(offset)
+	for ; p != ""; p = p.Tail() {
+		hash = (hash ^ uint64(max(p[0], dotted[0]))<<21) * prime // above any rune, and the same for nested and dotted
+		for _, r := range p.Name() {
+			if r = foldRune(r); r >= 0 {
+				hash = (hash ^ uint64(r)) * prime
+			}
+		}
+	}
+	return hash
+}
+
+// String writes the key with dots and indexes.
+func (p Path) String() string { return p.write(func(name string) string { return name }) }
+
+// Canonical writes the key so that its relaxed spellings are equal.
+func (p Path) Canonical() string { return p.write(Fold) }
+
+func (p Path) write(spell func(string) string) string {
+	var b strings.Builder
+	b.Grow(len(p))
+	for rest := p; rest != ""; rest = rest.Tail() {
+		if rest.Indexed() {
+			b.WriteString("[" + rest.Name() + "]")
+		} else {
+			b.WriteString("." + spell(rest.Name()))
+		}
+	}
+	return strings.TrimPrefix(b.String(), ".")
+}
+
 // Fold keeps only the letters and digits of a name, in lower case, so that
 // virtual-host, virtualHost and VIRTUAL_HOST are equal.
-func Fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
+func Fold(name string) string { return strings.Map(foldRune, name) }
+
+func foldRune(r rune) rune {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		return unicode.ToLower(r)
+	}
+	return -1
 }

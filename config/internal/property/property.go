@@ -9,33 +9,43 @@ import (
 	"strings"
 )
 
-// Property is one value.
+// Property is one value. A file may have 250,000, so what they share is in their Source.
 type Property struct {
-	Path   Path
-	Key    string // the canonical form of Path
-	Text   string
-	Origin Origin
+	*Source
+	Path Path
+	Text string
+	Line int32
 	// Quoted text is a string even where it spells a number.
 	Quoted bool
 	// Literal text has no placeholders.
 	Literal bool
 	// Converted text has been through another reader as a number or a boolean, and may not be what was typed.
 	Converted bool
-	// Flaw is why Text is not what its author meant. It matters only if the value is used.
-	Flaw error
-	// Layer is the precedence of the source: the higher wins.
+}
+
+// Source is a document or a variable.
+type Source struct {
+	Name string
+	// Layer is its precedence: the higher wins.
 	Layer int
+	// Flaw is why a text is not what its author meant. It matters only if the value is used.
+	Flaw error
 }
 
-// New returns a property with no more than its key, text and origin.
-func New(path Path, text string, origin Origin) *Property {
-	return &Property{Path: path, Key: path.Canonical(), Text: text, Origin: origin}
+// WithFlaw returns the source for a property of s that has a flaw, unless that is nil.
+func (s *Source) WithFlaw(flaw error) *Source {
+	if flaw == nil {
+		return s
+	}
+	return &Source{Name: s.Name, Flaw: flaw}
 }
 
-// ListKey is the canonical key of the list that p is in, or else that of p.
-func (p *Property) ListKey() string {
-	key, _, _ := strings.Cut(p.Key, "[")
-	return key
+// Origin is where p was written, which is nowhere for a nil or zero p.
+func (p *Property) Origin() Origin {
+	if p == nil || p.Source == nil {
+		return Origin{}
+	}
+	return Origin{p.Name, int(p.Line)}
 }
 
 // Document is the properties of a file, or of one of the documents in it.
@@ -64,7 +74,7 @@ type Diagnostic struct { //nolint:errname // A notice is no error.
 
 // Diagnose returns err with the place and key of p.
 func (p *Property) Diagnose(err error) Diagnostic {
-	return Diagnostic{Origin: p.Origin, Key: p.Path.String(), Err: err}
+	return Diagnostic{Origin: p.Origin(), Key: p.Path.String(), Err: err}
 }
 
 // Error writes one printable line: the place, the key and what is wrong.

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
+	"sort"
+	"strconv"
 
 	"github.com/springhare/springhare/config/internal/property"
 	"github.com/springhare/springhare/config/internal/value"
@@ -20,7 +21,7 @@ type Cursor struct {
 // FromEnv reports whether c is an environment variable, whose segments are mere words.
 func (c Cursor) FromEnv() bool { return c.Layer == EnvLayer }
 
-// Skip moves past n segments.
+// Skip moves past the segments in the next n bytes.
 func (c Cursor) Skip(n int) Cursor { return Cursor{c.Property, c.Rest[n:]} }
 
 // Matched is the property with its key cut to what has been matched, because
@@ -39,15 +40,22 @@ func (c Cursor) Named(path property.Path) *property.Property {
 	return &p
 }
 
-// Below lists what the documents and the environment have at or below prefix, weakest first.
+// Below lists what the documents and the environment have at or below prefix,
+// weakest first and then in the order written.
 func (s *Store) Below(prefix property.Path) []Cursor {
-	props := append(s.Under(prefix), s.environment(prefix)...)
-	cursors := make([]Cursor, len(props))
-	for i, p := range props {
-		cursors[i] = Cursor{p, p.Path[len(prefix):]}
+	cursors := s.environment(prefix)
+	for i, p := range s.props {
+		if rest, ok := p.Path.CutPrefix(prefix); ok && s.wins(p) {
+			cursors = append(slices.Grow(cursors, len(s.props)-i), Cursor{p, rest}) // which grows once
+		}
 	}
-	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.Layer, b.Layer) })
+	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.Line, b.Line)) })
 	return cursors
+}
+
+// Written lists the documents' properties that no other document overrides, weakest first.
+func (s *Store) Written() []*property.Property {
+	return slices.DeleteFunc(slices.Clone(s.props), func(p *property.Property) bool { return !s.wins(p) })
 }
 
 // strongest returns the cursors of the last layer among them.
@@ -62,18 +70,25 @@ func strongest(cursors []Cursor) []Cursor {
 // Entries groups cursors by the index that each is at, in order, and moves them
 // past it. Those that are at no index are returned apart.
 func Entries(cursors []Cursor) (entries [][]Cursor, others []Cursor) {
-	byIndex := map[int32][]Cursor{}
-	for _, c := range cursors {
-		if len(c.Rest) > 0 && c.Rest[0].Indexed {
-			byIndex[c.Rest[0].Index] = append(byIndex[c.Rest[0].Index], c.Skip(1))
-		} else {
-			others = append(others, c)
+	cursors = slices.Clone(cursors)
+	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.index(), b.index()) })
+	first := sort.Search(len(cursors), func(i int) bool { return cursors[i].Rest.Indexed() })
+	for start, end := first, first; start < len(cursors); start = end {
+		for index := cursors[start].index(); end < len(cursors) && cursors[end].index() == index; end++ {
+			cursors[end].Rest = cursors[end].Rest.Tail()
 		}
+		entries = append(entries, cursors[start:end])
 	}
-	for _, i := range slices.Sorted(maps.Keys(byIndex)) {
-		entries = append(entries, byIndex[i])
+	return entries, cursors[:first]
+}
+
+// index is the index that c is at, or -1.
+func (c Cursor) index() int {
+	if !c.Rest.Indexed() {
+		return -1
 	}
-	return entries, others
+	i, _ := strconv.Atoi(c.Rest.Name())
+	return i
 }
 
 // Values returns the items of the strongest list among cursors. Its error is a [property.Diagnostic].
@@ -109,7 +124,7 @@ func (s *Store) Table(cursors []Cursor) (table map[string]any, err error) {
 		if len(c.Rest) == 0 && c.Text == "" {
 			continue
 		}
-		if len(c.Rest) == 0 || c.Rest[0].Indexed {
+		if len(c.Rest) == 0 || c.Rest.Indexed() {
 			return nil, c.Matched().Diagnose(errors.New("must be a mapping"))
 		}
 		name, rest := c.cutName()
@@ -130,17 +145,14 @@ func (s *Store) Table(cursors []Cursor) (table map[string]any, err error) {
 // cutName takes one name of a free-form mapping: what was typed as one key, or
 // a variable's words with dashes between them, as in x-max-length.
 func (c Cursor) cutName() (string, Cursor) {
-	words, separator := []string{c.Rest[0].Name}, "."
+	name, separator := c.Rest.Name(), "."
 	if c.FromEnv() {
 		separator = "-"
 	}
-	for _, s := range c.Rest[1:] {
-		if s.Indexed || !s.Joined && !c.FromEnv() {
-			break
-		}
-		words = append(words, s.Name)
+	for c.Rest = c.Rest.Tail(); c.Rest.Dotted() || c.FromEnv() && c.Rest.Head() != ""; c.Rest = c.Rest.Tail() {
+		name += separator + c.Rest.Name()
 	}
-	return strings.Join(words, separator), c.Skip(len(words))
+	return name, c
 }
 
 // Any builds the value, list or mapping that cursors describe.
@@ -156,7 +168,7 @@ func (s *Store) Any(cursors []Cursor) (any, error) {
 			return text, nil
 		}
 		return value.Infer(text), nil
-	case last.Rest[0].Indexed:
+	case last.Rest.Indexed():
 		entries, _ := Entries(strongest(cursors))
 		list := make([]any, len(entries))
 		for i, entry := range entries {

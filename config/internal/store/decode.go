@@ -112,15 +112,14 @@ func fields(cursors []Cursor, t reflect.Type) map[string]any {
 	return found
 }
 
-// match counts the segments that spell a folded name: one, or several words of a variable.
+// match measures the segments that spell a folded name: one, or several words of a variable.
 func (c Cursor) match(name string) int {
-	for i, s := range c.Rest {
-		word := property.Fold(s.Name)
-		if s.Indexed || !strings.HasPrefix(name, word) || i > 0 && !c.FromEnv() {
+	for rest := c.Rest; rest.Head() != "" && (rest == c.Rest || c.FromEnv()); rest = rest.Tail() {
+		var ok bool
+		if name, ok = strings.CutPrefix(name, property.Fold(rest.Name())); !ok {
 			break
-		}
-		if name = name[len(word):]; name == "" {
-			return i + 1
+		} else if name == "" {
+			return len(c.Rest) - len(rest.Tail())
 		}
 	}
 	return 0
@@ -130,16 +129,12 @@ func (c Cursor) match(name string) int {
 func members(cursors []Cursor, plain bool) map[string]branch {
 	found, typed := map[string]branch{}, map[string]string{}
 	for _, c := range cursors {
-		n := len(c.Rest)
-		if n == 0 {
+		if c.Rest == "" {
 			continue
 		}
-		if !plain {
-			n = 1
-		}
-		name := strings.Trim(c.Rest[:n].String(), "[]")
-		if n > 1 {
-			name = c.Rest.String()
+		name, n := c.Rest.Name(), len(c.Rest.First())
+		if plain && n < len(c.Rest) {
+			name, n = c.Rest.String(), len(c.Rest)
 		}
 		if c.FromEnv() {
 			name = cmp.Or(typed[property.Fold(name)], name)
@@ -161,7 +156,7 @@ func (s *Store) elements(cursors []Cursor, plain bool) ([]branch, error) {
 	}
 	items, err := s.Values(cursors)
 	for _, item := range items {
-		p := &property.Property{Path: item.From.Path, Origin: item.From.Origin, Text: item.Text, Literal: true}
+		p := &property.Property{Source: item.From.Source, Path: item.From.Path, Line: item.From.Line, Text: item.Text, Literal: true}
 		branches = append(branches, branch{[]Cursor{{Property: p}}})
 	}
 	return branches, err

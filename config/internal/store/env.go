@@ -31,18 +31,18 @@ func (s *Store) variable(key string) *property.Property {
 }
 
 func (s *Store) fromEnv(name string, path property.Path) *property.Property {
-	return &property.Property{Path: path, Text: s.env[name], Origin: property.Origin{Source: "$" + name}, Layer: EnvLayer}
+	return &property.Property{Source: &property.Source{Name: "$" + name, Layer: EnvLayer}, Path: path, Text: s.env[name]}
 }
 
 // environment lists the variables at or below prefix, weakest spelling first. A name
 // does not tell dots from dashes, so each path is prefix and then a segment for
 // each word.
-func (s *Store) environment(prefix property.Path) []*property.Property {
+func (s *Store) environment(prefix property.Path) []Cursor {
 	want := property.Fold(prefix.String())
 	names := slices.SortedFunc(maps.Keys(s.env), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(b), len(a)), strings.Compare(b, a))
 	})
-	var found []*property.Property
+	var found []Cursor
 	for _, name := range names {
 		words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune("_.-[]", r) })
 		head := ""
@@ -52,11 +52,11 @@ func (s *Store) environment(prefix property.Path) []*property.Property {
 		if head != want {
 			continue
 		}
-		path := slices.Clone(prefix)
+		var rest property.Path
 		for _, word := range words {
-			path = append(path, property.ParseSegment(word))
+			rest += property.Segment(word)
 		}
-		found = append(found, s.fromEnv(name, path))
+		found = append(found, Cursor{s.fromEnv(name, prefix+rest), rest})
 	}
 	return found
 }

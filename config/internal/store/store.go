@@ -25,14 +25,14 @@ const MaxExpanded = 64 << 20
 // may each read it through their own [Store.View].
 type Store struct {
 	props    []*property.Property          // of every document, overridden or not
-	byKey    map[string]*property.Property // the winner; for the key of a list, one of its items
+	byKey    map[uint64]*property.Property // the winner, by the hash of its path; for a list, one of its items
 	env      map[string]string
 	expanded int // bytes, towards MaxExpanded
 }
 
 // New returns a store with the process's environment and no documents.
 func New() *Store {
-	s := &Store{byKey: map[string]*property.Property{}, env: map[string]string{}}
+	s := &Store{byKey: map[uint64]*property.Property{}, env: map[string]string{}}
 	for _, pair := range os.Environ() {
 		name, text, _ := strings.Cut(pair, "=")
 		s.env[name] = text
@@ -42,6 +42,12 @@ func New() *Store {
 
 // View returns s for one more reading, with a budget of its own for placeholders.
 func (s *Store) View() *Store { return &Store{props: s.props, byKey: s.byKey, env: s.env} }
+
+// Clear drops the documents, and keeps the room that they took.
+func (s *Store) Clear() {
+	s.props, s.expanded = s.props[:0], 0
+	clear(s.byKey)
+}
 
 // Add merges a document over those before it, key by key. A list is replaced whole.
 func (s *Store) Add(doc property.Document) { s.merge(doc, len(s.props)) }
@@ -53,35 +59,23 @@ func (s *Store) merge(doc property.Document, layer int) {
 	s.props = append(s.props, doc...)
 	for _, p := range doc {
 		p.Layer = layer
-		for _, key := range []string{p.ListKey(), p.Key} {
-			if old := s.byKey[key]; old == nil || old.Layer < layer || old.Layer == layer && key == p.Key {
+		own := p.Path.Hash()
+		for _, key := range []uint64{p.Path.Head().Hash(), own} {
+			if old := s.byKey[key]; old == nil || old.Layer < layer || old.Layer == layer && key == own {
 				s.byKey[key] = p
 			}
 		}
 	}
 }
 
-func (s *Store) wins(p *property.Property) bool { return s.byKey[p.ListKey()].Layer == p.Layer }
-
-// Under lists the documents' properties at or below path, weakest first and then in the order written.
-func (s *Store) Under(path property.Path) []*property.Property {
-	var found []*property.Property
-	key := path.Canonical()
-	for _, p := range s.props {
-		if rest, ok := strings.CutPrefix(p.Key, key); ok && (key == "" || rest == "" || rest[0] == '.' || rest[0] == '[') && s.wins(p) {
-			found = append(found, p)
-		}
-	}
-	slices.SortStableFunc(found, func(a, b *property.Property) int {
-		return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.Origin.Line, b.Origin.Line))
-	})
-	return found
+func (s *Store) wins(p *property.Property) bool {
+	return s.byKey[p.Path.Head().Hash()].Layer == p.Layer
 }
 
 // Get returns the single value of key, from the environment or the documents, or nil.
 func (s *Store) Get(key string) *property.Property {
-	fromEnv, canonical := s.variable(key), property.ParsePath(key).Canonical()
-	if p := s.byKey[canonical]; p != nil && p.Key == canonical && s.wins(p) && (fromEnv == nil || p.Layer > EnvLayer) {
+	fromEnv, hash := s.variable(key), property.ParsePath(key).Hash()
+	if p := s.byKey[hash]; p != nil && p.Path.Hash() == hash && s.wins(p) && (fromEnv == nil || p.Layer > EnvLayer) {
 		return p
 	}
 	return fromEnv
@@ -96,7 +90,7 @@ type Item struct {
 // List returns the properties of key, which is a list or comma-separated text.
 func (s *Store) List(key string) []*property.Property {
 	props, _ := plainValues(slices.DeleteFunc(s.Below(property.ParsePath(key)), func(c Cursor) bool {
-		return len(c.Rest) > 1 || len(c.Rest.Head()) > 0 // another key, below this one
+		return c.Rest.Depth() > 1 || len(c.Rest.Head()) > 0 // another key, below this one
 	}))
 	return props
 }
@@ -110,7 +104,7 @@ func (s *Store) Items(props []*property.Property) ([]Item, error) {
 			return nil, p.Diagnose(err)
 		}
 		parts := []string{strings.TrimSpace(text)}
-		if !p.Path[len(p.Path)-1].Indexed {
+		if !p.Path[len(p.Path.Parent()):].Indexed() {
 			items, parts = nil, value.List(text) // The last of a repeated key wins.
 		}
 		for _, part := range parts {
@@ -141,6 +135,9 @@ func (s *Store) Text(p *property.Property) (string, error) {
 
 // Expand replaces the placeholders of text.
 func (s *Store) Expand(text string) (string, error) {
+	if !strings.Contains(text, "${") {
+		return text, nil
+	}
 	var flaw error
 	text, err := placeholder.Expand(text, func(name string) (string, bool, bool) {
 		p := s.Get(name)

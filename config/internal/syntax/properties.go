@@ -15,17 +15,13 @@ var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[d
 
 // Properties reads Java's format, with #--- or !--- between documents. The
 // library knows no lines, so it is given one entry at a time.
-func Properties(source string, data []byte) ([]property.Document, error) {
-	text, err := fileText(source, data)
-	if err != nil {
-		return nil, err
-	}
-	docs := []property.Document{nil}
+func Properties(source, text string) ([]property.Document, error) {
+	docs, shared := []property.Document{nil}, &property.Source{Name: source}
 	lines := splitLines(text)
 	for i, count := 0, 0; i < len(lines); i++ {
 		switch line := strings.TrimSpace(lines[i]); {
 		case (line == "#---" || line == "!---") && strings.HasPrefix(lines[i], line):
-			docs = append(docs, nil)
+			docs, shared = append(docs, nil), &property.Source{Name: source}
 			continue
 		case line == "" || line[0] == '#' || line[0] == '!':
 			continue
@@ -45,7 +41,7 @@ func Properties(source string, data []byte) ([]property.Document, error) {
 		if err != nil {
 			return nil, refuse(source, first+1, err)
 		}
-		p.Origin, p.Flaw = property.Origin{Source: source, Line: first + 1}, flaw(p.Text, false)
+		p.Source, p.Line = shared.WithFlaw(flaw(p.Text, false)), int32(first+1)
 		docs[len(docs)-1] = append(docs[len(docs)-1], p)
 	}
 	return docs, nil
@@ -67,10 +63,10 @@ func parseEntry(entry string) (*property.Property, error) {
 		text = strings.TrimLeft(text, " \t\f")
 	}
 	path := property.ParsePath(key)
-	if len(key) > MaxKeySize || len(path) > MaxDepth {
+	if len(key) > MaxKeySize || path.Depth() > MaxDepth {
 		return nil, errKey
 	}
-	return property.New(path, text, property.Origin{}), nil
+	return &property.Property{Path: path, Text: text}, nil
 }
 
 // joinSurrogates decodes the pairs of \u escapes that Java writes for one

@@ -32,40 +32,35 @@ var (
 )
 
 // Parser reads the documents of a file. Its error is a [property.Diagnostic].
-type Parser func(source string, data []byte) ([]property.Document, error)
+type Parser func(source, text string) ([]property.Document, error)
 
 // For returns the parser of a file name extension such as .yml, or nil.
 func For(ext string) Parser {
-	switch strings.ToLower(ext) {
-	case ".yml", ".yaml", ".json":
-		return YAML
-	case ".properties":
-		return Properties
-	}
-	return nil
+	return map[string]Parser{".yml": YAML, ".yaml": YAML, ".json": YAML, ".properties": Properties}[strings.ToLower(ext)]
 }
 
 // Text decodes UTF-8, or what a byte order mark announces. Invalid bytes become
 // U+FFFD, which does no harm in a comment.
 func Text(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // It replaces, and never fails.
-	return string(text)
+	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data)) // It replaces, and never fails.
+	return text
 }
 
 func splitLines(text string) []string {
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	return strings.Split(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), "\n")
 }
 
 func refuse(source string, line int, err error) error {
 	return property.Diagnostic{Origin: property.Origin{Source: source, Line: line}, Err: err}
 }
 
-func fileText(source string, data []byte) (string, error) {
+// Parse reads the bytes of a file.
+func (parse Parser) Parse(source string, data []byte) ([]property.Document, error) {
 	text := Text(data)
 	if strings.Contains(text, "\x00") {
-		return "", refuse(source, 0, errors.New("holds NUL bytes, as UTF-16 does; save the file as UTF-8"))
+		return nil, refuse(source, 0, errors.New("holds NUL bytes, as UTF-16 does; save the file as UTF-8"))
 	}
-	return text, nil
+	return parse(source, text)
 }
 
 // flaw spots text that some other tool was meant to replace, or has replaced.

@@ -14,12 +14,12 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func flat(t *testing.T, parse Parser, text string) []string {
-	docs, err := parse("f", []byte(text))
+	docs, err := parse.Parse("f", []byte(text))
 	require.NoError(t, err)
 	var lines []string
 	for i, doc := range docs {
 		for _, p := range doc {
-			lines = append(lines, fmt.Sprintf("%d %s %s=%s", i, p.Origin, p.Path, p.Text))
+			lines = append(lines, fmt.Sprintf("%d %s %s=%s", i, p.Origin(), p.Path, p.Text))
 		}
 	}
 	return lines
@@ -69,12 +69,12 @@ func TestErrorsNameTheCause(t *testing.T) {
 		bomb:                      "limit of 250000",
 		merges:                    "limit of 250000",
 	} {
-		_, err := YAML("f", []byte(text))
+		_, err := Parser(YAML).Parse("f", []byte(text))
 		require.Error(t, err, text)
 		assert.Regexp(t, want, err.Error())
 	}
 	for text, want := range map[string]string{"a=1\nb=c:\\users": `f:2: .*backslash`, "spring:\n  a: 1": "f:1: looks like YAML"} {
-		_, err := Properties("f", []byte(text))
+		_, err := Properties("f", text)
 		require.Error(t, err, text)
 		assert.Regexp(t, want, err.Error())
 	}
@@ -85,14 +85,14 @@ func fuzzParser(f *testing.F, parse Parser, seeds ...string) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		docs, err := parse("f", data)
+		docs, err := parse.Parse("f", data)
 		if err != nil {
 			require.Regexp(t, `^f(:\d+)?: [^\n]+$`, err.Error())
 		}
 		for _, doc := range docs {
 			for _, p := range doc {
 				require.NotEmpty(t, p.Path)
-				require.Positive(t, p.Origin.Line)
+				require.Positive(t, p.Line)
 			}
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,13 +17,9 @@ import (
 )
 
 // YAML reads every document of a YAML file. Scalars stay the text that was typed.
-func YAML(source string, data []byte) ([]property.Document, error) {
-	text, err := fileText(source, data)
-	if err != nil {
-		return nil, err
-	}
+func YAML(source, text string) ([]property.Document, error) {
 	var docs []property.Document
-	f := flattener{source: source}
+	var f flattener
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -37,8 +34,8 @@ func YAML(source string, data []byte) ([]property.Document, error) {
 		if node.Kind != yaml.MappingNode {
 			return nil, refuse(source, node.Line, errors.New(`must be a mapping of "key: value"; key=value belongs in a .properties file`))
 		}
-		f.doc = nil
-		if err := f.walk(node, nil, 0, node.Line); err != nil {
+		f.source, f.doc = &property.Source{Name: source}, nil
+		if err := f.walk(node, "", 0, node.Line); err != nil {
 			return nil, err
 		}
 		docs = append(docs, f.doc)
@@ -46,7 +43,7 @@ func YAML(source string, data []byte) ([]property.Document, error) {
 }
 
 type flattener struct {
-	source string
+	source *property.Source
 	doc    property.Document
 	count  int
 	size   int
@@ -54,10 +51,10 @@ type flattener struct {
 
 func (f *flattener) step(depth, keySize, line int) error {
 	if f.count++; f.count > MaxValues || f.size > MaxText {
-		return refuse(f.source, line, errValues)
+		return refuse(f.source.Name, line, errValues)
 	}
 	if depth > MaxDepth || keySize > MaxKeySize {
-		return refuse(f.source, line, errKey)
+		return refuse(f.source.Name, line, errKey)
 	}
 	return nil
 }
@@ -65,32 +62,32 @@ func (f *flattener) step(depth, keySize, line int) error {
 func (f *flattener) walk(node *yaml.Node, path property.Path, keySize, line int) error {
 	node = resolve(node)
 	f.size += len(node.Value)
-	if err := f.step(len(path), keySize, line); err != nil {
+	if err := f.step(path.Depth(), keySize, line); err != nil {
 		return err
 	}
 	switch {
 	case node.Style == 0 && gluedKey.MatchString(node.Value):
-		return refuse(f.source, node.Line, errors.New(hintColon))
+		return refuse(f.source.Name, node.Line, errors.New(hintColon))
 	case len(node.Content) == 0 && len(path) > 0:
-		f.doc = append(f.doc, scalar(node, path, property.Origin{Source: f.source, Line: line}))
+		f.doc = append(f.doc, f.scalar(node, path, line))
 	case node.Kind == yaml.SequenceNode:
 		for i, item := range node.Content {
-			if err := f.walk(item, slices.Concat(path, property.Path{{Index: int32(i), Indexed: true}}), keySize, item.Line); err != nil {
+			if err := f.walk(item, path.Item(i), keySize, item.Line); err != nil {
 				return err
 			}
 		}
 	default:
-		return f.pairs(node, map[string]bool{}, 0, func(key, value *yaml.Node) error {
-			return f.walk(value, slices.Concat(path, property.ParsePath(key.Value)), keySize+len(key.Value), key.Line)
+		return f.pairs(node, nil, 0, func(key, value *yaml.Node) error {
+			return f.walk(value, path.Join(key.Value), keySize+len(key.Value), key.Line)
 		})
 	}
 	return nil
 }
 
 // pairs visits the keys of a mapping, then those of its << merges that are not taken yet.
-func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, visit func(key, value *yaml.Node) error) error {
+func (f *flattener) pairs(node *yaml.Node, taken map[string]int, depth int, visit func(key, value *yaml.Node) error) error {
 	if node.Kind != yaml.MappingNode {
-		return refuse(f.source, node.Line, errors.New("<< can merge only mappings"))
+		return refuse(f.source.Name, node.Line, errors.New("<< can merge only mappings"))
 	}
 	var merges []*yaml.Node
 	own := make(map[string]int, len(node.Content)/2)
@@ -100,7 +97,7 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, vis
 			key = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + key.Content[0].Value + "]", Line: key.Line}
 		}
 		if err := checkKey(key, own); err != nil {
-			return refuse(f.source, key.Line, err)
+			return refuse(f.source.Name, key.Line, err)
 		}
 		var err error
 		switch {
@@ -108,16 +105,19 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, vis
 			merges = append(merges, value.Content...)
 		case key.Tag == "!!merge":
 			merges = append(merges, value)
-		case taken[key.Value]:
+		case taken[key.Value] > 0:
 			err = f.step(depth, 0, key.Line)
 		default:
-			taken[key.Value] = true
 			err = visit(key, value)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	if taken == nil {
+		taken = own
+	}
+	maps.Copy(taken, own)
 	for _, merge := range merges {
 		if err := f.step(depth, 0, merge.Line); err != nil {
 			return err
@@ -150,16 +150,12 @@ func resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func scalar(node *yaml.Node, path property.Path, origin property.Origin) *property.Property {
-	p := property.New(path, node.Value, origin)
-	p.Quoted = node.Style != 0 && node.Tag == "!!str"
-	switch {
-	case !strings.HasPrefix(node.Tag, "!!"), node.Anchor != "" && node.Tag == "!!null":
-		p.Flaw = errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes")
-	case node.Tag == "!!null":
-		p.Text = ""
-	default:
-		p.Flaw = flaw(p.Text, p.Quoted)
+func (f *flattener) scalar(node *yaml.Node, path property.Path, line int) *property.Property {
+	p := &property.Property{Source: f.source, Path: path, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
+	if !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null" {
+		p.Text, p.Source = node.Value, p.WithFlaw(errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes"))
+	} else if node.Tag != "!!null" {
+		p.Text, p.Source = node.Value, p.WithFlaw(flaw(node.Value, p.Quoted))
 	}
 	return p
 }
