@@ -208,12 +208,12 @@ func (l *Link) update(change func()) {
 
 func (l *Link) supervise() {
 	pauses := task.Backoff(firstPause, shortPause)
-	for channelLimit := 0; ; {
+	for channelLimit := (limit{}); ; {
 		session := l.connect(l.life)
 		if session == nil {
 			return
 		}
-		session.slots.found = channelLimit
+		session.slots.limit = channelLimit
 		if l.MaxChannels > 0 {
 			session.slots.most = min(session.slots.most, l.MaxChannels)
 		}

@@ -11,9 +11,23 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// retryLimit is how long channels must have been lacking before a limit that was
-// found by passing it is tried again. Passing it costs the connection.
-const retryLimit = 30 * time.Second
+// A limit that was found by passing it is tried again once channels have been
+// lacking for firstPatience. Passing it costs a connection, so each find doubles that.
+const (
+	firstPatience   = 30 * time.Second
+	longestPatience = time.Hour
+)
+
+// limit is what a link has learnt of a limit that the broker does not announce.
+type limit struct {
+	found    int // 0 for none
+	patience time.Duration
+}
+
+// at returns the limit once it has been found anew.
+func (l limit) at(found int) limit {
+	return limit{max(found, 1), min(max(2*l.patience, firstPatience), longestPatience)}
+}
 
 // slots counts the channels of a session, and keeps them within its limit.
 type slots struct {
@@ -22,26 +36,28 @@ type slots struct {
 	lasting       int
 	consumers     map[string]int // how many channels each has
 	most          int
-	found         int       // unless 0, the limit that an earlier session ran into
-	lackingSince  time.Time // zero unless the latest attempt failed
+	limit
+	lackingSince time.Time // when take first failed under the found limit, or zero
 }
 
 // take takes a slot if there is one.
 func (s *slots) take() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.lackingSince.IsZero() && time.Since(s.lackingSince) > retryLimit {
+	if s.found > 0 && s.taken >= s.found {
+		if s.lackingSince.IsZero() {
+			s.lackingSince = time.Now()
+		}
+		if time.Since(s.lackingSince) <= s.patience {
+			return false
+		}
 		s.found = 0
 	}
-	if s.taken < s.most && (s.found == 0 || s.taken < s.found) {
-		s.taken++
-		s.lackingSince = time.Time{}
-		return true
+	if s.taken >= s.most {
+		return false
 	}
-	if s.lackingSince.IsZero() {
-		s.lackingSince = time.Now()
-	}
-	return false
+	s.taken++
+	return true
 }
 
 // addLasting changes the count of channels that are never given up for others,
@@ -76,7 +92,7 @@ func (s *slots) lastIsLeft() bool { return s.lasting+len(s.consumers) >= s.most-
 func (s *slots) halve() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.found, s.lackingSince = max(s.opened/2, s.lasting+1), time.Time{}
+	s.limit, s.lackingSince = s.at(max(s.opened/2, s.lasting+1)), time.Time{}
 	return max(s.opened-s.found, 0)
 }
 
@@ -98,15 +114,15 @@ func (s *slots) add(taken, opened int) {
 // limitAfter returns the found limit for the session that follows this one,
 // which cause has ended. A broker does not announce its limits for a user or a
 // node: it closes the connection that passes one. In that case makeRoom, if set, adds to the limit.
-func (s *slots) limitAfter(cause error, makeRoom func() int) int {
+func (s *slots) limitAfter(cause error, makeRoom func() int) limit {
 	s.mu.Lock()
-	found, opened := s.found, s.opened
+	known, opened := s.limit, s.opened
 	s.mu.Unlock()
 	if wire.Code(cause) != amqp.NotAllowed || !strings.Contains(cause.Error(), "channels") {
-		return found
+		return known
 	}
 	if makeRoom != nil {
 		opened += makeRoom()
 	}
-	return max(opened, 1)
+	return known.at(opened)
 }
