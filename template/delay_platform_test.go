@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/topology"
@@ -87,6 +88,35 @@ func TestDelayedSendsWithstandPolicies(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWithNoForwarderAPolicyChangesNoKey(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	r.Policy(".*", map[string]any{"dead-letter-exchange": "amq.fanout", "dead-letter-routing-key": "elsewhere"})
+	withoutForwarder(t, r, func(app *framework.App) {
+		sendDelayed(t, app, "shop", "order", 4*time.Second)
+		sendDelayed(t, app, "shop", "order", 4*time.Second, template.Mandatory(false))
+	})
+	for _, d := range r.Take("work", 2) {
+		assert.Equal(t, "order", d.RoutingKey)
+	}
+}
+
+func TestWhatAPolicyBringsEarlyIsReportedByTheStopAndNotHandled(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	r.Policy(`^springhare\.`, map[string]any{"message-ttl": 500})
+	sender := r.Start(shop)
+	sendDelayed(t, sender, "shop", "order", 8*time.Second)
+	testapp.Until(t, func() bool { return r.Log.Count("came early") > 0 }, "the forwarder to notice")
+	require.ErrorContains(t, sender.Stop(t.Context()), "may arrive early")
+
+	r.AwaitReady("work", 1)
+	worker, arrived := punctual(t)
+	r.Start("", worker) // with no topology, it runs no forwarder
+	m := testapp.Next(t, arrived)
+	assert.Equal(t, []any{"shop", "order", 1}, []any{m.Exchange, m.RoutingKey, m.Attempt})
 }
 
 func TestAFullDelayQueueRefusesSends(t *testing.T) {

@@ -1,6 +1,7 @@
 package template_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -257,6 +258,68 @@ func TestWhatTheBrokerCouldNotRouteHoldsUpNoForwarder(t *testing.T) {
 
 	sendDelayed(t, r.Start(shop), "shop", "order", time.Second)
 	r.AwaitReady("work", 1)
+}
+
+// withoutForwarder makes delayed sends from a service that exits before any is due.
+func withoutForwarder(t *testing.T, r *testapp.Broker, send func(app *framework.App)) {
+	app := r.Start(shop)
+	send(app)
+	require.NoError(t, app.Stop(t.Context()))
+}
+
+func TestWithNoForwarderAnUndeliverableKeyHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ exchange, bad, good string }{
+		"mistyped key":                   {"shop", "odrer", "order"},
+		"full queue":                     {"shop", "full", "order"},
+		"full queue on default exchange": {"", "full", "work"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			r.Declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+			withoutForwarder(t, r, func(app *framework.App) {
+				r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("full", "full", "shop", false, nil) })
+				for range clog {
+					sendDelayed(t, app, c.exchange, c.bad, 4*time.Second)
+				}
+				sendDelayed(t, app, c.exchange, c.good, 4*time.Second)
+			})
+			d := r.Take("work", 1)[0]
+			assert.Equal(t, []string{c.exchange, c.good}, []string{d.Exchange, d.RoutingKey})
+		})
+	}
+}
+
+func TestKeysPastTheLastExitShareOne(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	const keys = 20
+	for range 2 { // the second service finds the exits of the first
+		withoutForwarder(t, r, func(app *framework.App) {
+			for i := range keys {
+				r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("work", fmt.Sprint(i), "shop", false, nil) })
+				sendDelayed(t, app, "shop", fmt.Sprint(i), 4*time.Second, template.MessageID(fmt.Sprint(i)))
+			}
+		})
+	}
+	counts := map[string]int{}
+	for _, d := range r.Take("work", 2*keys) {
+		assert.Equal(t, d.MessageId, d.RoutingKey)
+		counts[d.RoutingKey]++
+		assert.LessOrEqual(t, counts[d.RoutingKey], 2)
+	}
+	assert.Equal(t, []int{0, -1}, []int{r.Ready("springhare.delay.shop.exit-15"), r.Ready("springhare.delay.shop.exit-16")})
+}
+
+func TestLargeDelayedSendsArriveOrAreParkedWhole(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	tmpl, body := r.Start(shop).Template(), bytes.Repeat([]byte("large"), 200_000)
+	for key, queue := range map[string]string{"order": "work", "odrer": "springhare.delay.shop.dlq"} {
+		require.NoError(t, tmpl.Send(ctx, "shop", key, body, template.Delay(time.Millisecond)))
+		assert.True(t, bytes.Equal(body, r.Take(queue, 1)[0].Body), queue)
+	}
 }
 
 func TestDelayedSendWithFurtherKeysIsInvalid(t *testing.T) {

@@ -26,7 +26,7 @@ func TestOnlyApplyDeclares(t *testing.T) {
 	}
 	assert.Equal(t, -1, c.Ready("work"))
 
-	assert.Equal(t, "Declared 1 exchange, 12 queues and 2 bindings.\n", c.ok("topology", "apply"))
+	assert.Equal(t, "Declared 1 exchange, 14 queues and 2 bindings.\n", c.ok("topology", "apply"))
 	assert.Subset(t, asJSON[applyReport](c, "topology", "apply").Queues, []string{"work", "audit", "audit.dlq", "audit.retry.10s"})
 	c.Declare("other", nil)
 	assert.Equal(t, "Showing 0 of 0 messages parked from other.\n", c.ok("parked", "list", "other"))

@@ -99,7 +99,7 @@ func (s service) move(ctx context.Context, session *link.Session, needs serviceN
 	for _, l := range needs.listeners {
 		delays = append(delays, l.Settings.Retry.Delays...)
 	}
-	retries := topology.Holding{Retries: map[string][]time.Duration{from: delays}, Bounded: []string{from}, HighPriorities: true}
+	retries := topology.Holding{Retries: map[string][]time.Duration{from: delays}, HighPriorities: true}
 	waiting, err := sum(ctx, session, retries.Needs().Read)
 	r.Left.Ready += waiting.Ready
 	return r, err

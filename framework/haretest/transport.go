@@ -84,6 +84,8 @@ func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wir
 	return nil
 }
 
+func (standIn) PrepareReturn(context.Context, string, time.Duration) error { return nil }
+
 // Return notes the copy as the next delivery of its message.
 func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origin wire.Origin, _ time.Duration) error {
 	origin.Due = time.Time{}

@@ -13,6 +13,9 @@ import (
 // restoreFrom is the size from which a stand-in costs less than the client's copies.
 const restoreFrom = 16 << 10
 
+// forwardInMemory is the largest body that a forwarder holds in memory.
+const forwardInMemory = 256 << 10
+
 // body is a body that goes past the client: to memory, to a file, or nowhere.
 type body struct {
 	wire.StandIn
@@ -66,16 +69,20 @@ func (f *Filter) divert(channel uint16, size uint64) bool {
 	if f.BodyLimit == 0 || size < min(restoreFrom, uint64(f.BodyLimit)+1) {
 		return false
 	}
-	state := f.channel(channel)
+	state, limit := f.channel(channel), uint64(f.BodyLimit)
+	forwarded := f.Forwarder != "" && f.Forwarder == string(state.consumer)
+	if forwarded {
+		limit = min(limit, forwardInMemory)
+	}
 	b := &body{StandIn: wire.StandIn{Size: size}, delivery: delivery{f, channel, state.tag}}
 	switch {
-	case size <= uint64(f.BodyLimit):
+	case size <= limit:
 		if _, restores := f.restoring.Load(string(state.consumer)); !restores || f.Spool == nil {
 			return false
 		}
 		b.memory = make([]byte, size)
 		f.Spool.add(b)
-	case f.Spool != nil:
+	case f.Spool != nil && (forwarded || f.Forwarder == ""):
 		var err error
 		if b.file, err = os.CreateTemp("", "springhare-body-"); err != nil {
 			return false // reading it whole is the only way left to park it

@@ -47,6 +47,10 @@ type Options struct {
 	BodyLimit int64
 	// Spool keeps such a body until its delivery is settled. Without one it is discarded.
 	Spool *Spool
+	// Forwarder, if set, is the tag of the only consumers whose bodies go to Spool, on
+	// a connection that also publishes. They only pass bodies on, so these go there
+	// from forwardInMemory, and stay until [Spool.Free].
+	Forwarder string
 }
 
 // Filter reads a broker's frames for the client. It repairs a content header
@@ -156,7 +160,7 @@ func (f *Filter) noteMethod(channel uint16, size int) bool {
 // Sending is told of a frame that the client is about to write, on a connection
 // that publishes nothing. A settlement frees the bodies that it covers.
 func (f *Filter) Sending(frame []byte) {
-	if f.Spool == nil || f.Spool.empty() || len(frame) < headSize || frame[0] != typeMethod {
+	if f.Spool == nil || f.Forwarder != "" || f.Spool.empty() || len(frame) < headSize || frame[0] != typeMethod {
 		return
 	}
 	channel, rest := binary.BigEndian.Uint16(frame[1:]), cursor{rest: frame[headSize:]}

@@ -79,6 +79,13 @@ func (s *Spool) take(serial uint64) []byte {
 	return b.memory
 }
 
+// Free lets go of the body that a stand-in replaces. It ignores any other body.
+func (s *Spool) Free(standIn []byte) {
+	if which, ok := wire.AsStandIn(standIn); ok {
+		s.take(which.Serial)
+	}
+}
+
 func (s *Spool) empty() bool { return s.count.Load() == 0 }
 
 func (s *Spool) release(match func(delivery) bool) {

@@ -77,10 +77,9 @@ func (l *Link) filtering() frames.Options {
 	switch {
 	case l.WholeBodies:
 		return frames.Options{}
-	case l.ReceiveOnly:
-		return frames.Options{BodyLimit: l.Config.MaxInboundMessageBodySize, Spool: l.Spool}
+	case l.ReceiveOnly || l.Forwarder != "":
+		return frames.Options{BodyLimit: l.Config.MaxInboundMessageBodySize, Spool: l.Spool, Forwarder: l.Forwarder}
 	}
-	// Nobody copies a reply or a return, and a delayed send that cannot be copied is left to the broker.
 	return frames.Options{BodyLimit: l.Config.MaxInboundMessageBodySize}
 }
 

@@ -35,6 +35,8 @@ type Options struct {
 	// Spool is where a ReceiveOnly link keeps the bodies that are past the inbound
 	// limit, and where a publisher finds them.
 	Spool *frames.Spool
+	// Forwarder is that of [frames.Options], for a link that publishes.
+	Forwarder string
 	// WholeBodies lifts the inbound limit.
 	WholeBodies bool
 	// MaxChannels, unless 0, is a limit below the broker's.

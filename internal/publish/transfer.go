@@ -107,7 +107,7 @@ func (t *transfer) likeness(r *amqp.Return) int {
 	}
 	likeness := 1
 	if t.sends != nil {
-		if !wire.IsStandIn(r.Body) && !bytes.Equal(m.Body, r.Body) {
+		if !wire.IsStandIn(m.Body) && !wire.IsStandIn(r.Body) && !bytes.Equal(m.Body, r.Body) {
 			return 0
 		}
 		likeness++

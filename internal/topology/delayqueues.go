@@ -18,7 +18,7 @@ import (
 // passes the others to the next. So no message waits behind a longer one.
 //
 // The last stage is a ready queue, from which a running service forwards the
-// message when it is due. Failing that, the broker dead-letters it to its exchange.
+// message when it is due. Failing that, the broker dead-letters it to an exit.
 const (
 	// DelayStep is the shortest stage. A forwarder waits out what is left of a delay below it.
 	DelayStep   = time.Second
@@ -35,9 +35,6 @@ const (
 // DelayRoute is the way of a delayed send to its exchange.
 type DelayRoute struct {
 	Exchange string
-	// Retrying, if set, makes this the route of that queue's retries, which has
-	// queues of its own and parks nothing. See [Registry.Bounded].
-	Retrying string
 	// Steps is the delay in units of DelayStep, rounded down.
 	Steps uint32
 	// High is what HighPriority says of the message.
@@ -48,10 +45,7 @@ type DelayRoute struct {
 
 // ReadyRoutes returns a route of no steps through each ready queue of exchange.
 func ReadyRoutes(exchange string) []DelayRoute {
-	return []DelayRoute{
-		{Exchange: exchange}, {Exchange: exchange, High: true},
-		{Exchange: exchange, Optional: true}, {Exchange: exchange, High: true, Optional: true},
-	}
+	return []DelayRoute{{Exchange: exchange}, {Exchange: exchange, High: true}}
 }
 
 // After returns the route for a delay, which is cut to MaxDelay.
@@ -61,12 +55,13 @@ func (r DelayRoute) After(delay time.Duration) DelayRoute {
 }
 
 // ReadyQueue returns the name of the queue in which the route ends.
-func (r DelayRoute) ReadyQueue() string { return r.name(r.readyQueueStage()) }
+func (r DelayRoute) ReadyQueue() string { return r.name(r.byPriority(readyStage)) }
 
 // Steer sets the headers that guide a message, and returns the exchange to send it to.
 func (r DelayRoute) Steer(headers amqp.Table) string {
 	entry := readyStage
-	headers[wire.DelayHeaderPrefix+readyStage] = r.readyQueueStage()
+	headers[wire.DelayHeaderPrefix+readyStage] = r.byPriority(readyStage)
+	headers[wire.DelayHeaderPrefix+exitStage] = r.exitKind()
 	for bit := range bits.Len32(r.Steps) {
 		if r.waitsAt(bit) {
 			entry = waitStage(bit)
@@ -87,28 +82,31 @@ func (r DelayRoute) SteerToParking(headers amqp.Table) string {
 // Each part comes after those that it leads to.
 func (r DelayRoute) Topology() config.Topology {
 	next := r.name(readyStage)
-	ready := r.queue(readyStage, r.readyQueueStage(), FallbackDelay, r.Exchange)
-	if r.Optional { // so that the broker drops what it cannot route
-		ready.Arguments[argDeadLetterStrategy] = "at-most-once"
-	}
-	t := config.Topology{Exchanges: []config.Exchange{{Name: next, Type: amqp.ExchangeHeaders}}, Queues: []config.Queue{ready}}
-	if r.Retrying != "" {
-		ready.Arguments[argDeadLetterKey] = r.Retrying
-	} else {
-		parking := config.Queue{Name: DelayParkingQueue(r.Exchange), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)}
-		t.Queues = slices.Insert(t.Queues, 0, parking)
+	t := config.Topology{
+		Exchanges: []config.Exchange{r.exchange(exitStage, ""), r.exchange(byKeyStage, r.name(exitStage)), r.exchange(readyStage, "")},
+		Queues: []config.Queue{
+			{Name: DelayParkingQueue(r.Exchange), Type: config.Quorum, Bindings: r.binding(readyStage, parkedStage)},
+			r.sharedExit(), r.queue(readyStage, r.byPriority(readyStage), FallbackDelay, r.name(byKeyStage)),
+		},
 	}
 	for bit := range bits.Len32(r.Steps) {
 		stage := waitStage(bit)
-		t.Exchanges = append(t.Exchanges, config.Exchange{
-			Name: r.name(stage), Type: amqp.ExchangeHeaders, Arguments: map[string]any{"alternate-exchange": next},
-		})
+		t.Exchanges = append(t.Exchanges, r.exchange(stage, next))
 		if r.waitsAt(bit) {
 			t.Queues = append(t.Queues, r.queue(stage, r.byPriority(stage), DelayStep<<bit, next))
 		}
 		next = r.name(stage)
 	}
 	return t
+}
+
+// exchange describes that of a stage, which passes what none of its queues takes to next.
+func (r DelayRoute) exchange(stage, next string) config.Exchange {
+	e := config.Exchange{Name: r.name(stage), Type: amqp.ExchangeHeaders}
+	if next != "" {
+		e.Arguments = map[string]any{"alternate-exchange": next}
+	}
+	return e
 }
 
 // queue describes a queue behind the exchange of stage, which passes each message to next after ttl.
@@ -123,13 +121,6 @@ func (r DelayRoute) binding(stage, queueStage string) []config.Binding {
 	return []config.Binding{{Exchange: r.name(stage), Arguments: map[string]any{wire.DelayHeaderPrefix + stage: queueStage}}}
 }
 
-func (r DelayRoute) readyQueueStage() string {
-	if r.Optional {
-		return r.byPriority(readyStage + "-optional")
-	}
-	return r.byPriority(readyStage)
-}
-
 func (r DelayRoute) byPriority(stage string) string {
 	if r.High {
 		return stage + "-high"
@@ -137,12 +128,7 @@ func (r DelayRoute) byPriority(stage string) string {
 	return stage
 }
 
-func (r DelayRoute) name(stage string) string {
-	if r.Retrying != "" {
-		return wire.RetryStage(r.Retrying, stage)
-	}
-	return wire.DelayStage(r.Exchange, stage)
-}
+func (r DelayRoute) name(stage string) string { return wire.DelayStage(r.Exchange, stage) }
 
 func (r DelayRoute) waitsAt(bit int) bool { return r.Steps&(1<<bit) != 0 }
 

@@ -48,20 +48,23 @@ func TestAnyDelayWaitsItsWholeSecondsAndEndsInItsReadyQueue(t *testing.T) {
 		for range 200 {
 			delay := topology.MaxDelay - time.Duration(random.Int64N(int64(topology.MaxDelay)))
 			delay >>= random.IntN(24)
-			route, headers := topology.ReadyRoutes(exchange)[random.IntN(4)].After(delay), amqp.Table{}
+			route := topology.DelayRoute{Exchange: exchange, High: random.IntN(2) == 0, Optional: random.IntN(2) == 0}.After(delay)
+			headers := amqp.Table{}
 			entry := route.Steer(headers)
 			way := follow(route.Topology(), entry, headers)
 			require.Equal(t, way, follow(all.Topology, entry, headers), "other routes' queues make no difference")
 			require.Contains(t, all.Write, entry)
 
-			ready, waited := way[len(way)-1], time.Duration(0)
-			for _, q := range way[:len(way)-1] {
+			ready, exit, waited := way[len(way)-2], way[len(way)-1], time.Duration(0)
+			for _, q := range way[:len(way)-2] {
 				waited += q.MessageTTL
 				require.Equal(t, route.High, strings.HasSuffix(q.Name, "-high"))
 			}
 			require.Equal(t, delay.Truncate(time.Second), waited)
 			require.Greater(t, waited+ready.MessageTTL, delay, "the broker's fallback is not early")
-			require.Equal(t, []any{route.ReadyQueue(), exchange}, []any{ready.Name, ready.Arguments["x-dead-letter-exchange"]})
+			require.Equal(t, []any{route.ReadyQueue(), exchange}, []any{ready.Name, exit.Arguments["x-dead-letter-exchange"]})
+			require.Equal(t, route.Optional, exit.Arguments["x-dead-letter-strategy"] == "at-most-once")
+			require.Equal(t, route.Optional, topology.DelayRoute{}.Of(headers).Optional)
 			require.Contains(t, all.Read, ready.Name)
 
 			parked := amqp.Table{}
@@ -78,8 +81,8 @@ func queueNames(queues []config.Queue) (names []string) {
 	return names
 }
 
-func TestAnExchangeNeedsAtMost25QueuesUnlessPrioritiesAreHigh(t *testing.T) {
-	assert.Len(t, topology.Holding{Delayed: []string{"shop"}}.Needs().Topology.Queues, 25)
+func TestAnExchangeNeeds26QueuesUnlessPrioritiesAreHigh(t *testing.T) {
+	assert.Len(t, topology.Holding{Delayed: []string{"shop"}}.Needs().Topology.Queues, 26)
 	assert.Len(t, topology.Holding{Delayed: []string{"shop"}, HighPriorities: true}.Needs().Topology.Queues, 49)
 }
 
@@ -99,34 +102,27 @@ func TestHoldingQueuesAreAsDocumented(t *testing.T) {
 	got := map[string]map[string]any{}
 	for _, q := range slices.Concat(
 		topology.DelayRoute{Exchange: "shop", High: true, Optional: true}.After(2 * time.Second).Topology().Queues[1:],
-		topology.DelayRoute{Retrying: "work"}.After(time.Second).Topology().Queues,
+		[]config.Queue{topology.RetryReadyQueue("work")},
 		[]config.Queue{topology.RetryQueue("work", 90*time.Second, false), topology.RetryQueue("work", time.Hour, true)},
 	) {
 		got[q.Name] = topology.Arguments(q, true)
 	}
 	assert.Equal(t, map[string]map[string]any{
-		"springhare.delay.shop.wait-2s-high":        holding(2000, "springhare.delay.shop.wait-1s", limit, most),
-		"springhare.delay.shop.ready-optional-high": holding(5000, "shop", limit, most, "x-dead-letter-strategy", "at-most-once"),
-		"work.retry.wait-1s":                        holding(1000, "work.retry.ready", limit, most),
-		"work.retry.ready":                          holding(5000, "", limit, most, key, "work"),
-		"work.retry.90s":                            holding(90_000, "", key, "work"),
-		"work.retry.1h-high":                        holding(3_600_000, "", key, "work"),
+		"springhare.delay.shop.wait-2s-high":  holding(2000, "springhare.delay.shop.wait-1s", limit, most),
+		"springhare.delay.shop.ready-high":    holding(5000, "springhare.delay.shop.by-key", limit, most),
+		"springhare.delay.shop.exit-optional": holding(1, "shop", limit, most, "x-dead-letter-strategy", "at-most-once"),
+		"work.retry.ready":                    holding(5000, "", key, "work"),
+		"work.retry.90s":                      holding(90_000, "", key, "work.retry.ready"),
+		"work.retry.1h-high":                  holding(3_600_000, "", key, "work.retry.ready"),
 	}, got)
 }
 
-func TestRetriesNeedAQueueForEachDelayAndARouteIfBounded(t *testing.T) {
+func TestRetriesNeedAQueueForEachDelay(t *testing.T) {
 	registry := topology.NewRegistry(true)
-	require.NoError(t, registry.Add(config.Topology{Queues: []config.Queue{
-		{Name: "a", Bindings: []config.Binding{{Exchange: "shop"}}}, {Name: "b", MaxLength: 1},
-		{Name: "c", MaxLength: 1, Arguments: map[string]any{"x-overflow": "drop-head"}},
-	}}))
+	require.NoError(t, registry.Add(config.Topology{Queues: []config.Queue{{Name: "a", Bindings: []config.Binding{{Exchange: "shop"}}}}}))
 	assert.Equal(t, []string{"", "shop"}, registry.DelayTargets())
-	require.Equal(t, []string{"b"}, registry.Bounded())
 
-	needs := topology.Holding{Retries: map[string][]time.Duration{"a": {time.Second, time.Hour}}, Bounded: registry.Bounded()}.Needs()
-	assert.Equal(t, []string{"a.retry.10s", "a.retry.1h", "a.retry.1s", "a.retry.5m"}, queueNames(needs.Topology.Queues))
+	needs := topology.Holding{Retries: map[string][]time.Duration{"a": {time.Second, time.Hour}}}.Needs()
+	assert.Equal(t, []string{"a.retry.10s", "a.retry.1h", "a.retry.1s", "a.retry.5m", "a.retry.ready"}, queueNames(needs.Topology.Queues))
 	assert.Equal(t, []string{"amq.default"}, needs.Write)
-
-	needs = topology.Holding{Retries: map[string][]time.Duration{"b": nil}, Bounded: registry.Bounded()}.Needs()
-	assert.Subset(t, needs.Read, []string{"b.retry.1s", "b.retry.ready", "b.retry.wait-1s", "b.retry.wait-256s"})
 }

@@ -14,8 +14,6 @@ import (
 type Holding struct {
 	// Retries has the retry.delays of each queue that is listened to, which may be none.
 	Retries map[string][]time.Duration
-	// Bounded is [Registry.Bounded].
-	Bounded []string
 	// Delayed are the exchanges that get delayed sends, with "" for the default one.
 	Delayed []string
 	// HighPriorities is true if any such message may have a priority above 4.
@@ -44,24 +42,20 @@ func (h Holding) Needs() HoldingNeeds {
 		}
 	}
 	for queue, delays := range h.Retries {
-		write[DefaultExchange] = true
+		ready := RetryReadyQueue(queue)
+		queues[ready.Name], write[DefaultExchange] = ready, true
 		for _, high := range []bool{false, h.HighPriorities} {
 			for _, delay := range slices.Concat(wire.PauseTiers[:], delays) {
 				if q := RetryQueue(queue, delay, high); delay > 0 {
 					queues[q.Name] = q
-				}
-				if slices.Contains(h.Bounded, queue) {
-					add(DelayRoute{Retrying: queue, High: high}.After(delay))
 				}
 			}
 		}
 	}
 	for _, exchange := range h.Delayed {
 		write[cmp.Or(exchange, DefaultExchange)] = true
-		for _, route := range ReadyRoutes(exchange) {
-			route.High = route.High && h.HighPriorities
-			add(route.After(MaxDelay))
-		}
+		add(DelayRoute{Exchange: exchange}.After(MaxDelay))
+		add(DelayRoute{Exchange: exchange, High: h.HighPriorities, Optional: true}.After(MaxDelay))
 	}
 	return HoldingNeeds{
 		Topology: config.Topology{Exchanges: sorted(exchanges), Queues: sorted(queues)},

@@ -89,7 +89,7 @@ func (r *Registry) ListenerNeeds(l Listening, highPriorities bool) Needs {
 	n = n.With(Needs{Plan: Plan{queues: []config.Queue{crashes}}, Write: []string{DefaultExchange}, Read: []string{crashes.Name}})
 	if partitions == nil && !l.Ordered {
 		n = n.With(NeedsOf(Holding{
-			Retries: map[string][]time.Duration{l.Queue: r.retryDelays(l)}, Bounded: r.Bounded(), HighPriorities: highPriorities,
+			Retries: map[string][]time.Duration{l.Queue: r.retryDelays(l)}, HighPriorities: highPriorities,
 		}))
 	}
 	// Also a listener that rejects parks a part of a producer batch, which it cannot reject alone.

@@ -1,10 +1,11 @@
 package topology
 
 import (
-	"slices"
+	"context"
 	"time"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -13,43 +14,48 @@ import (
 // the two kinds would hold each other up, and wait in separate queues.
 func HighPriority(priority uint8) bool { return priority > 4 }
 
-// RetryQueue describes the queue that holds queue's messages for delay, and
-// then gives them to that queue alone.
+// RetryQueue describes the queue that holds queue's messages for delay, and then
+// gives them to its [RetryReadyQueue].
 func RetryQueue(queue string, delay time.Duration, high bool) config.Queue {
-	q := config.Queue{Name: wire.RetryQueue(queue, delay), Type: config.Quorum, MessageTTL: delay, Arguments: deadLetterTo("")}
+	name := wire.RetryQueue(queue, delay)
 	if high {
-		q.Name = wire.RetryStage(queue, wire.Span(delay)+"-high")
+		name = wire.RetryStage(queue, wire.Span(delay)+"-high")
 	}
-	q.Arguments[argDeadLetterKey] = queue
+	return holdingQueue(name, delay, RetryReadyQueue(queue).Name)
+}
+
+// RetryReadyQueue describes the queue from which a forwarder takes queue's retries
+// back. The broker does so too if there is none, but offers a retry to a full
+// queue only every three minutes. Any queue may be given a limit by a policy.
+func RetryReadyQueue(queue string) config.Queue {
+	return holdingQueue(wire.RetryStage(queue, readyStage), FallbackDelay, queue)
+}
+
+func holdingQueue(name string, ttl time.Duration, next string) config.Queue {
+	q := config.Queue{Name: name, Type: config.Quorum, MessageTTL: ttl, Arguments: deadLetterTo("")}
+	q.Arguments[argDeadLetterKey] = next
 	return q
 }
 
-// Bounded returns the queues of the topology that refuse messages while they are
-// full. The broker would offer one a refused retry again only minutes later, so
-// their retries take a [DelayRoute], which ends with a forwarder.
-func (r *Registry) Bounded() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	var names []string
-	for name, q := range r.queues {
-		if refusesWhenFull(q) {
-			names = append(names, name)
-		}
+// EnsureRetry declares what is missing of a [RetryQueue] of queue, and of the way
+// back. If the user may not have the ready queue, retry leads straight to queue.
+func EnsureRetry(ctx context.Context, s *link.Session, queue string, retry config.Queue) error {
+	if err := EnsureRetryReady(ctx, s, queue); forbidden(err) {
+		retry = holdingQueue(retry.Name, retry.MessageTTL, queue)
+	} else if err != nil {
+		return err
 	}
-	slices.Sort(names)
-	return names
+	return Plan{queues: []config.Queue{retry}}.Reusing().Declare(ctx, s)
 }
 
-// IsBounded reports whether queue is among [Registry.Bounded].
-func (r *Registry) IsBounded(queue string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return refusesWhenFull(r.queues[queue])
+// EnsureRetryReady declares the [RetryReadyQueue] of queue, unless there is one.
+func EnsureRetryReady(ctx context.Context, s *link.Session, queue string) error {
+	return Plan{queues: []config.Queue{RetryReadyQueue(queue)}}.Reusing().Declare(ctx, s)
 }
 
-// refusesWhenFull leaves out reject-publish-dlx, which would dead-letter a retry each time that it is offered.
-func refusesWhenFull(q config.Queue) bool {
-	given := givenArguments(q)
-	limited := given[argMaxLength] != nil || given[argMaxLengthBytes] != nil
-	return limited && given[argOverflow] == rejectPublish && !IsParking(q.Name)
+// DeadLettersRefusals reports whether the topology has a full queue dead-letter
+// what it refuses, which it would do with a retry each time that it is offered.
+func (r *Registry) DeadLettersRefusals(queue string) bool {
+	q, _ := r.listed(queue)
+	return q.Arguments[argOverflow] == "reject-publish-dlx"
 }

@@ -170,19 +170,17 @@ func (v *verification) parking(ctx context.Context) error {
 }
 
 func (v *verification) retries(ctx context.Context) error {
-	plan := Plan{reusing: true}
-	for _, delay := range v.registry.retryDelays(v.Listening) {
-		plan.queues = append(plan.queues, RetryQueue(v.Queue, delay, false))
-	}
-	if plan.Empty() {
+	delays := v.registry.retryDelays(v.Listening)
+	if len(delays) == 0 {
 		return nil
 	}
-	if v.declares {
-		if err := plan.Declare(ctx, v.session); err != nil && !forbidden(err) && !errors.Is(err, ErrUnavailable) {
-			return err
+	for _, delay := range delays {
+		q := RetryQueue(v.Queue, delay, false)
+		if v.declares {
+			if err := EnsureRetry(ctx, v.session, v.Queue, q); err != nil && !forbidden(err) && !errors.Is(err, ErrUnavailable) {
+				return err
+			}
 		}
-	}
-	for _, q := range plan.queues {
 		if err := v.exists(ctx, q.Name, !v.declares); err != nil {
 			return err
 		}

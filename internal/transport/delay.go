@@ -21,6 +21,7 @@ const (
 	// What was found on the broker is trusted to stay there this long, unless something shows otherwise.
 	destinationTrust = 10 * time.Second
 	routeTrust       = time.Minute
+	exitTrust        = time.Hour
 
 	provideQueue = "provide queue"
 )
@@ -84,6 +85,9 @@ func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s 
 	sent := false
 	err := retrying(ctx, r.publishing, func(session *link.Session) error {
 		unsaved, err := r.provideRoute(ctx, session, route)
+		if err == nil {
+			err = r.claimExit(ctx, session, route, s.Key)
+		}
 		if err != nil || (len(unsaved) == 0 && !sent) {
 			return err
 		}
@@ -169,8 +173,25 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 			unsaved = append(unsaved, q.Name)
 		}
 	}
-	r.forwarders.add(route)
+	r.forwarders.add(source{route: topology.DelayRoute{Exchange: route.Exchange, High: route.High}})
 	return unsaved, nil
+}
+
+// claimExit gives key an exit of its own. Once the broker has refused one, further keys do not ask.
+func (r *rabbit) claimExit(ctx context.Context, session *link.Session, route topology.DelayRoute, key string) error {
+	refused := chore{"go without", route.Exchange}
+	if r.exits.isFresh(session, refused) {
+		return nil
+	}
+	return r.exits.every(ctx, session, exitTrust, chore{fmt.Sprintf("claim %q %t", route.Exchange, route.Optional), key}, func() error {
+		err := route.ClaimExit(ctx, session, key)
+		if errors.Is(err, topology.ErrNoExit) || wire.Code(err) == amqp.AccessRefused {
+			r.exits.markFresh(session, refused, exitTrust)
+		} else if !wire.Refusal(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 // provideDelayQueue declares q if it is missing. So that the first delayed send

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sort"
@@ -23,20 +24,35 @@ import (
 
 const (
 	forwarderTag    = "springhare-forwarder"
-	forwarderWindow = 128
+	forwarderWindow = 128 // the frame filter keeps large bodies in files, which bounds it in bytes
 	// earlyPause slows a message that a policy keeps pushing through its stages too soon.
 	earlyPause  = 100 * time.Millisecond
 	countPeriod = 5 * time.Second
 )
 
-// forwarder takes delayed messages from one ready queue, and sends each to its
-// exchange when it is due. The broker could do that too, but it tells nobody of
+var errShortened = errors.New("a policy shortens the delay queues, or one was deleted")
+
+// source names a ready queue: that of a queue's retries, or else that of a route of no steps.
+type source struct {
+	retrying string
+	route    topology.DelayRoute
+}
+
+func (s source) queue() string {
+	if s.retrying != "" {
+		return topology.RetryReadyQueue(s.retrying).Name
+	}
+	return s.route.ReadyQueue()
+}
+
+// forwarder takes delayed messages or retries from one ready queue, and sends each
+// on when it is due. The broker could do that too, but it tells nobody of
 // a message that it cannot deliver, and 32 of those hold up all the rest.
 //
 // It uses the publishing connection, so a service that only sends needs no other.
 type forwarder struct {
+	source
 	rabbit  *rabbit
-	route   topology.DelayRoute
 	log     *logs.Throttle
 	recount chan struct{}
 	// rechecks limits how often early messages have the route looked at again.
@@ -44,6 +60,8 @@ type forwarder struct {
 
 	mu    sync.Mutex
 	state DelayStatus
+	// earlyUntil is the latest time at which a message that came early is due.
+	earlyUntil time.Time
 }
 
 // dueMessage is a delivery from the ready queue, with the send that it stands for.
@@ -61,7 +79,9 @@ func (f *forwarder) run(intake, life context.Context) {
 		switch {
 		case intake.Err() != nil:
 		case errors.Is(err, wire.ErrNoQueue):
-			f.rabbit.routes.distrust() // the next delayed send brings back the queue and its forwarder
+			// The next delayed send or retry brings back the queue and its forwarder.
+			f.rabbit.routes.distrust()
+			f.rabbit.copies.distrust()
 			return
 		case err != nil:
 			f.update(func() { f.state.Err = err })
@@ -82,7 +102,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	var deliveries <-chan amqp.Delivery
 	err = channel.Call(intake, func(ch *amqp.Channel) (err error) {
 		if err = ch.Qos(forwarderWindow, 0, false); err == nil {
-			deliveries, err = ch.Consume(f.route.ReadyQueue(), forwarderTag, false, false, false, false, nil)
+			deliveries, err = ch.Consume(f.queue(), forwarderTag, false, false, false, false, nil)
 		}
 		return err
 	})
@@ -95,7 +115,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	defer cancel()
 	taking, stopTaking := context.WithCancelCause(intake)
 	var work task.Group
-	if f.route.Retrying == "" {
+	if f.retrying == "" {
 		work.Go(func() { f.countParked(taking, session) })
 	}
 
@@ -103,6 +123,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 		finish := f.forward(ctx, m)
 		work.Go(func() {
 			verdict, err := finish()
+			f.rabbit.publishing.Spool.Free(m.delivery.Body)
 			if wire.Code(err) == amqp.AccessRefused {
 				stopTaking(err) // so that a process with the permission gets the rest
 			}
@@ -164,7 +185,7 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 		return func() (Verdict, error) { return f.postpone(ctx, m) }
 	}
 	s := &publish.Send{
-		Exchange: f.route.Exchange, Key: m.key, Mandatory: !f.route.Optional, Message: m.message,
+		Exchange: f.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !f.route.Of(m.delivery.Headers).Optional, Message: m.message,
 		Timeout: f.rabbit.publishing.Config.Template.SendTimeout,
 	}
 	err := f.rabbit.publisher.Publish(ctx, s)
@@ -173,11 +194,11 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 			err = s.Wait(ctx)
 		}
 		switch full := errors.Is(err, wire.ErrNacked); {
-		case f.route.Retrying == "" && (full || routeBroken(err)):
+		case f.retrying == "" && (full || routeBroken(err)):
 			err = f.park(ctx, m, err)
-		case full: // its listener is making room
+		case full && !f.rabbit.topology.DeadLettersRefusals(f.retrying): // its listener is making room
 			f.log.Log(slog.LevelWarn, "a retry waits for room in its queue", err, f.target())
-			err = f.rabbit.holdUntil(ctx, f.route.After(topology.DelayStep), m.key, m.message, time.Now().Add(topology.DelayStep))
+			err = f.rabbit.retry(ctx, f.retrying, m.message, wire.PauseTiers[0])
 		}
 		if err == nil {
 			return Ack, nil
@@ -193,8 +214,8 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 // postpone sends a message that came too soon back to wait. That is the work of
 // a policy or of a deleted queue. It must not be left to the broker before it is due.
 func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error) {
-	f.log.Log(slog.LevelWarn, "a delayed message came early, and waits again",
-		errors.New("a policy shortens its queues, or one was deleted"), f.target())
+	f.log.Log(slog.LevelWarn, "a delayed message came early, and waits again", errShortened, f.target())
+	f.update(func() { f.earlyUntil = slices.MaxFunc([]time.Time{f.earlyUntil, m.due}, time.Time.Compare) })
 	if f.rechecks.Allow() {
 		f.rabbit.routes.distrust()
 	}
@@ -203,7 +224,7 @@ func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error)
 		if left <= 0 {
 			return f.forward(ctx, m)()
 		}
-		if f.rabbit.holdUntil(ctx, f.route.After(left), m.key, m.message, m.due) == nil {
+		if f.rabbit.holdUntil(ctx, f.route.Of(m.delivery.Headers).After(left), m.key, m.message, m.due) == nil {
 			return Ack, nil
 		}
 	}
@@ -214,7 +235,7 @@ func (f *forwarder) park(ctx context.Context, m dueMessage, cause error) error {
 	original := *m.delivery
 	original.Exchange, original.RoutingKey = f.route.Exchange, m.key
 	parked := wire.Parked(&original, wire.Failure{Reason: cause.Error(), Attempts: 1}, f.rabbit.FrameSize())
-	if err := f.rabbit.hold(ctx, f.route, f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
+	if err := f.rabbit.hold(ctx, f.route.Of(m.delivery.Headers), f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
 		return err
 	}
 	task.Signal(f.recount)
@@ -237,12 +258,22 @@ func (f *forwarder) countParked(ctx context.Context, session *link.Session) {
 	}
 }
 
-func (f *forwarder) target() slog.Attr { return slog.String("from", f.route.ReadyQueue()) }
+func (f *forwarder) target() slog.Attr { return slog.String("from", f.queue()) }
 
 func (f *forwarder) update(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
+}
+
+// unfinished returns an error if messages that came early are still waiting, and so need a forwarder.
+func (f *forwarder) unfinished() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Now().Before(f.earlyUntil) {
+		return fmt.Errorf("delayed sends to exchange %q may arrive early while no service forwards them: %w", f.route.Exchange, errShortened)
+	}
+	return nil
 }
 
 func (f *forwarder) status() DelayStatus {

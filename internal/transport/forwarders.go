@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -44,35 +45,34 @@ type forwarders struct {
 	running         task.Group
 	discovery       sync.Once
 
-	mu      sync.Mutex
-	byRoute map[topology.DelayRoute]*forwarder
+	mu       sync.Mutex
+	bySource map[source]*forwarder
 }
 
 func newForwarders(r *rabbit, log *logs.Throttle) *forwarders {
-	fs := &forwarders{rabbit: r, log: log, byRoute: map[topology.DelayRoute]*forwarder{}}
+	fs := &forwarders{rabbit: r, log: log, bySource: map[source]*forwarder{}}
 	fs.life, fs.end = context.WithCancel(context.Background())
 	fs.intake, fs.stopIntake = context.WithCancel(fs.life)
 	return fs
 }
 
-// add starts a forwarder for the ready queue of route, unless it has one.
-func (fs *forwarders) add(route topology.DelayRoute) {
-	route.Steps = 0
+// add starts a forwarder for a ready queue, unless it has one.
+func (fs *forwarders) add(from source) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.byRoute[route] != nil {
+	if fs.bySource[from] != nil {
 		return
 	}
 	f := &forwarder{
-		rabbit: fs.rabbit, route: route, log: fs.log,
+		rabbit: fs.rabbit, source: from, log: fs.log,
 		recount: make(chan struct{}, 1), rechecks: rate.NewLimiter(rate.Every(time.Second), 1),
 	}
-	fs.byRoute[route] = f
+	fs.bySource[from] = f
 	fs.running.Go(func() {
 		f.run(fs.intake, fs.life)
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
-		delete(fs.byRoute, route)
+		delete(fs.bySource, from)
 	})
 }
 
@@ -80,15 +80,11 @@ func (fs *forwarders) add(route topology.DelayRoute) {
 // topology. So a service also forwards what was sent before it started, or by others to it.
 func (fs *forwarders) discover() {
 	look := func(session *link.Session) error {
-		for _, queue := range fs.rabbit.topology.Bounded() {
-			fs.add(topology.DelayRoute{Retrying: queue})
-			fs.add(topology.DelayRoute{Retrying: queue, High: true})
-		}
 		for _, exchange := range fs.rabbit.topology.DelayTargets() {
 			// The broker logs each miss, and where this queue is missing so are the rest.
 			if _, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange)); err == nil {
 				for _, route := range topology.ReadyRoutes(exchange) {
-					fs.add(route)
+					fs.add(source{route: route})
 				}
 			} else if !session.Alive() {
 				return err
@@ -105,18 +101,21 @@ func (fs *forwarders) status() []DelayStatus {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	byExchange := map[string]DelayStatus{}
-	for route, f := range fs.byRoute {
-		if route.Retrying != "" {
+	for from, f := range fs.bySource {
+		if from.retrying != "" {
 			continue
 		}
-		own, others := f.status(), byExchange[route.Exchange]
-		byExchange[route.Exchange] = DelayStatus{route.Exchange, max(own.Parked, others.Parked), cmp.Or(own.Err, others.Err)}
+		own, others := f.status(), byExchange[from.route.Exchange]
+		byExchange[from.route.Exchange] = DelayStatus{from.route.Exchange, max(own.Parked, others.Parked), cmp.Or(own.Err, others.Err)}
 	}
 	return slices.SortedFunc(maps.Values(byExchange), func(a, b DelayStatus) int { return cmp.Compare(a.Exchange, b.Exchange) })
 }
 
 // stop lets the forwarders finish what they hold, if the context leaves time.
-func (fs *forwarders) stop(ctx context.Context) {
+func (fs *forwarders) stop(ctx context.Context) (err error) {
+	fs.mu.Lock()
+	stopping := slices.Collect(maps.Values(fs.bySource))
+	fs.mu.Unlock()
 	fs.stopIntake()
 	ctx, cancel := task.Reserve(ctx, 5*time.Second)
 	defer cancel()
@@ -126,6 +125,10 @@ func (fs *forwarders) stop(ctx context.Context) {
 	fs.end()
 	fs.running.Join()
 	fs.log.Flush()
+	for _, f := range stopping {
+		err = errors.Join(err, f.unfinished())
+	}
+	return err
 }
 
 func (r *rabbit) Delays() []DelayStatus { return r.forwarders.status() }

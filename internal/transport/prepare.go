@@ -30,6 +30,9 @@ func (r *rabbit) Prepare(ctx context.Context, l topology.Listening) error {
 			for _, warning := range warnings {
 				r.consuming.Log.Warn("check where failed messages go", "queue", l.Queue, "reason", warning)
 			}
+			if !r.topology.Traits(l.Queue).Temporary {
+				r.forwardRetries(ctx, s, l.Queue) // those that an earlier process stored
+			}
 		}
 		return err
 	})

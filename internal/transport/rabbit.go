@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +22,7 @@ type rabbit struct {
 	publishing, consuming, raw *link.Link
 	publisher                  *publish.Publisher
 	topology                   *topology.Registry
-	routes, copies             upkeep // of delay queues on publishing, and of the rest on consuming
+	routes, exits, copies      upkeep // of delay queues and keys' exits on publishing, and of the rest on consuming
 	forwarders                 *forwarders
 	readingNotes               chan struct{}
 	frameSize                  atomic.Int64 // as last seen
@@ -41,7 +42,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 		return registry.Shared().Declare(ctx, s)
 	}
 	r.publishing = link.New(options)
-	r.publishing.MaxChannels = publish.MaxChannels
+	r.publishing.MaxChannels, r.publishing.Forwarder = publish.MaxChannels, forwarderTag
 	r.publisher = publish.New(r.publishing)
 	options.MakeRoom = r.publishing.CedeChannels // senders can take turns, and listeners cannot
 
@@ -74,9 +75,9 @@ func (r *rabbit) Connect(ctx context.Context) (bool, error) {
 }
 
 func (r *rabbit) Close(ctx context.Context) error {
-	r.forwarders.stop(ctx)
+	err := r.forwarders.stop(ctx)
 	// The consuming connection goes last: its exclusive queues may be where sends are bound.
-	err := r.publisher.Close(ctx)
+	err = errors.Join(err, r.publisher.Close(ctx))
 	farewell, cancel := task.Reserve(ctx, time.Second/2)
 	defer cancel()
 	r.consuming.Close(farewell)

@@ -17,7 +17,7 @@ import (
 )
 
 // deathRoom is what dead-lettering may add to the headers of a copy.
-const deathRoom = 2048
+const deathRoom = 2560
 
 func (r *rabbit) Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error {
 	parking := wire.ParkingQueue(queue)
@@ -49,30 +49,71 @@ func (r *rabbit) Return(ctx context.Context, queue string, d *amqp.Delivery, ori
 			return r.sendCopy(ctx, session, queue, m, func() error { return r.topology.Queue(queue).Declare(ctx, session) })
 		})
 	}
-	// A user who is refused a special queue may have been given the ordinary one.
-	high := topology.HighPriority(m.Priority)
-	if r.topology.IsBounded(queue) && delay <= topology.MaxDelay && wire.HeaderSize(&m) <= wire.HeaderLimit(r.FrameSize()) {
-		route := topology.DelayRoute{Retrying: queue, High: high}.After(delay)
-		if err := r.holdUntil(ctx, route, queue, m, time.Now().Add(delay)); !errors.Is(err, wire.ErrRefused) {
-			return err
-		}
-	}
-	if high {
-		if err := r.storeRetry(ctx, topology.RetryQueue(queue, delay, true), m); !errors.Is(err, wire.ErrRefused) {
-			return err
-		}
-	}
-	return r.storeRetry(ctx, topology.RetryQueue(queue, delay, false), m)
+	return r.retry(ctx, queue, m, delay)
 }
 
-func (r *rabbit) storeRetry(ctx context.Context, retry config.Queue, m amqp.Publishing) error {
-	return r.store(ctx, retry.Name, func(ctx context.Context, session *link.Session) error {
-		r.copies.renewLease(ctx, session, retry)
-		if err := r.sendCopy(ctx, session, retry.Name, m, func() error { return queuePlan(retry).Reusing().Declare(ctx, session) }); err != nil {
+// retry stores m, which joins queue after delay.
+func (r *rabbit) retry(ctx context.Context, queue string, m amqp.Publishing, delay time.Duration) error {
+	if topology.HighPriority(m.Priority) {
+		// A user who is refused this queue may have been given the ordinary one.
+		if err := r.storeRetry(ctx, queue, topology.RetryQueue(queue, delay, true), m); !errors.Is(err, wire.ErrRefused) {
 			return err
 		}
-		return r.copies.awaitSaved(ctx, session, retry.Name)
+	}
+	return r.storeRetry(ctx, queue, topology.RetryQueue(queue, delay, false), m)
+}
+
+func (r *rabbit) storeRetry(ctx context.Context, queue string, retry config.Queue, m amqp.Publishing) error {
+	return r.useRetryQueue(ctx, queue, retry, func(ctx context.Context, session *link.Session, declare func() error) error {
+		r.copies.renewLease(ctx, session, retry)
+		return r.sendCopy(ctx, session, retry.Name, m, declare)
 	})
+}
+
+func (r *rabbit) PrepareReturn(ctx context.Context, queue string, delay time.Duration) error {
+	if delay <= 0 {
+		return nil
+	}
+	return r.useRetryQueue(ctx, queue, topology.RetryQueue(queue, delay, false), func(_ context.Context, _ *link.Session, declare func() error) error {
+		return declare()
+	})
+}
+
+// useRetryQueue sees to the way back from retry to queue, runs use, and waits until
+// the broker has saved both queues. If retry may be missing, use declares it.
+func (r *rabbit) useRetryQueue(ctx context.Context, queue string, retry config.Queue, use func(context.Context, *link.Session, func() error) error) error {
+	ready := topology.RetryReadyQueue(queue).Name
+	return r.store(ctx, retry.Name, func(ctx context.Context, session *link.Session) error {
+		err := r.copies.every(ctx, session, routeTrust, chore{provideQueue, ready}, func() error {
+			if r.forwardRetries(ctx, session, queue) {
+				return nil
+			}
+			if err := topology.EnsureRetryReady(ctx, session, queue); err != nil {
+				return unlessHidden(err)
+			}
+			r.copies.markNew(session, ready)
+			r.forwarders.add(source{retrying: queue})
+			return nil
+		})
+		if err == nil {
+			err = use(ctx, session, func() error { return topology.EnsureRetry(ctx, session, queue, retry) })
+		}
+		if err != nil {
+			return err
+		}
+		return r.copies.awaitSaved(ctx, session, retry.Name, ready)
+	})
+}
+
+// forwardRetries starts a forwarder for queue's retries if they have a ready queue, and reports whether they do.
+func (r *rabbit) forwardRetries(ctx context.Context, session *link.Session, queue string) bool {
+	from := source{retrying: queue}
+	_, err := topology.Inspect(ctx, session, from.queue())
+	if err == nil || errors.Is(err, topology.ErrUnavailable) {
+		r.forwarders.add(from)
+		return true
+	}
+	return false
 }
 
 // store runs the steps that put a copy in queue, all within one storeTimeout.

@@ -19,10 +19,7 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-const (
-	plainWork   = "topology.queues: [{name: work}]\n"
-	boundedWork = "topology.queues: [{name: work, max-length: 5}]\n"
-)
+const plainWork = "topology.queues: [{name: work}]\n"
 
 var secondAttempt = wire.Origin{Exchange: "shop", Key: "order", Attempts: 1, Returned: true}
 
@@ -71,7 +68,8 @@ func TestHighPrioritiesHoldUpNoRetry(t *testing.T) {
 func TestRetriesJoinAFullQueueAsItDrains(t *testing.T) {
 	t.Parallel()
 	b := testapp.New(t)
-	tr := startTransport(t, b, "topology.queues: [{name: work, max-length: 20}]")
+	b.Policy("^work$", map[string]any{"max-length": 20, "overflow": "reject-publish"})
+	tr := startTransport(t, b, plainWork)
 	b.Fill("work", 20)
 	retryAll(t, tr, 40, amqp.Delivery{Headers: amqp.Table{"mine": "x"}}, time.Second)
 	testapp.Until(t, func() bool { return b.Log.Count("a retry waits for room") > 0 }, "the queue to refuse a retry")
@@ -86,17 +84,20 @@ func TestRetriesJoinAFullQueueAsItDrains(t *testing.T) {
 
 func TestRetriesArriveAfterTheServiceHasStopped(t *testing.T) {
 	t.Parallel()
-	for name, settings := range map[string]string{"plain": plainWork, "bounded": boundedWork} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b, due := testapp.New(t), time.Now().Add(2*time.Second)
-			t.Run("service", func(t *testing.T) {
-				retryAll(t, startTransport(t, b, settings), 1, amqp.Delivery{}, 2*time.Second)
-			})
-			assert.Equal(t, secondAttempt, wire.OriginOf(&b.Take("work", 1)[0]))
-			assert.False(t, time.Now().Before(due), "early")
-		})
-	}
+	b, due := testapp.New(t), time.Now().Add(2*time.Second)
+	t.Run("service", func(t *testing.T) {
+		retryAll(t, startTransport(t, b, plainWork), 1, amqp.Delivery{}, 2*time.Second)
+	})
+	assert.Equal(t, secondAttempt, wire.OriginOf(&b.Take("work", 1)[0]))
+	assert.False(t, time.Now().Before(due), "early")
+}
+
+func TestRetriesDoWithoutAReadyQueueThatMayNotBeDeclared(t *testing.T) {
+	t.Parallel()
+	b := testapp.New(t)
+	b.Declare("work", nil)
+	retryAll(t, startTransport(t, b.As(`^work\.retry\.1s$`, ".*", ".*"), ""), 1, amqp.Delivery{}, time.Second)
+	assert.Equal(t, secondAttempt, wire.OriginOf(&b.Take("work", 1)[0]))
 }
 
 func TestRetryQueuesOfFormat1AreUsedWithNoConfigurePermission(t *testing.T) {
@@ -110,8 +111,8 @@ func TestRetryQueuesOfFormat1AreUsedWithNoConfigurePermission(t *testing.T) {
 	b.Publish("work.retry.1s", amqp.Publishing{DeliveryMode: amqp.Persistent, Headers: amqp.Table{
 		"x-springhare-exchange": "shop", "x-springhare-routing-key": "order", "x-springhare-attempts": int64(1),
 	}})
-	// Neither the queues for a high priority nor those for a bounded queue can be declared.
-	tr := startTransport(t, b.As("^$", "^amq\\.default$", "^work$"), boundedWork+"dynamic: false")
+	// Neither the queue for a high priority nor the ready queue can be declared.
+	tr := startTransport(t, b.As("^$", "^amq\\.default$", "^work$"), plainWork+"dynamic: false")
 	retryAll(t, tr, 1, amqp.Delivery{}, time.Second)
 	retryAll(t, tr, 1, amqp.Delivery{Priority: 9}, time.Second)
 	for _, d := range b.Take("work", 3) {
@@ -152,7 +153,7 @@ func TestHeadersNearTheFrameSizeAreRetriedOrRefused(t *testing.T) {
 	queue := strings.Repeat("q", 240)
 	b.Declare(queue, nil)
 	tr, retried := startTransport(t, b, ""), 0
-	for spare := 100; spare < 3000; spare += 100 {
+	for spare := 100; spare < 3500; spare += 100 {
 		d := amqp.Delivery{Headers: amqp.Table{"big": strings.Repeat("x", tr.FrameSize()-spare)}}
 		if err := tr.Return(ctx, queue, &d, secondAttempt, time.Millisecond); err == nil {
 			retried++

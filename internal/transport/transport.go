@@ -50,6 +50,8 @@ type Transport interface {
 	HasDeadLetters(ctx context.Context, queue string) bool
 	// Park stores a copy of d in the parking queue of queue.
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
+	// PrepareReturn does ahead of time what the first Return with this delay would wait for.
+	PrepareReturn(ctx context.Context, queue string, delay time.Duration) error
 	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.
 	Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error
 	// AddCrashNote returns the most notes that name any one of these messages

@@ -63,19 +63,28 @@ func (u *upkeep) distrust() {
 	clear(u.fresh)
 }
 
+func (u *upkeep) isFresh(session *link.Session, c chore) (fresh bool) {
+	u.remember(session, func() { fresh = time.Now().Before(u.fresh[c]) })
+	return fresh
+}
+
+func (u *upkeep) markFresh(session *link.Session, c chore, period time.Duration) {
+	u.remember(session, func() { u.fresh[c] = time.Now().Add(period) })
+}
+
 // every does a chore unless it succeeded within period. Callers that need it at
 // the same time share one run.
 func (u *upkeep) every(ctx context.Context, session *link.Session, period time.Duration, c chore, do func() error) error {
 	for {
-		var done, mine bool
-		if u.remember(session, func() { done = time.Now().Before(u.fresh[c]) }); done {
+		if u.isFresh(session, c) {
 			return nil
 		}
+		var mine bool
 		shared := u.running.DoChan(c.verb+" "+c.name, func() (any, error) {
 			mine = true
 			err := do()
 			if err == nil {
-				u.remember(session, func() { u.fresh[c] = time.Now().Add(period) })
+				u.markFresh(session, c, period)
 			}
 			return session, err
 		})

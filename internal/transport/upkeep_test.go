@@ -2,7 +2,9 @@ package transport_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -70,10 +72,25 @@ func TestCopiesShareOneDeclarationAndOneWaitForANewQueue(t *testing.T) {
 	assert.Equal(t, waits, pings(server), "a saved queue is not waited for")
 }
 
+func TestAPreparedReturnWaitsForNoQueue(t *testing.T) {
+	server, tr := onScript(t, "work.retry.1s")
+	require.NoError(t, tr.PrepareReturn(testapp.Context(t), "work", time.Second))
+	waits := pings(server)
+	retryAll(t, tr, 1, amqp.Delivery{}, time.Second)
+	assert.Equal(t, waits, pings(server))
+	assert.Len(t, server.Calls(scripted.Publish), 1)
+}
+
 // The queue exists, but another process may have declared it a moment ago.
 func TestACopyIsNotSafeIfTheBrokerGoesBeforeItHasSavedTheQueue(t *testing.T) {
 	server, tr := onScript(t, "none")
-	server.On(scripted.Qos, func(c *scripted.Call) { c.Conn.Drop() })
+	server.On(scripted.Qos, func(c *scripted.Call) {
+		if c.Prefetch == 0 {
+			c.Conn.Drop()
+		} else {
+			c.Agree()
+		}
+	})
 	ctx := testapp.Context(t)
 	require.ErrorIs(t, tr.Return(ctx, "work", &amqp.Delivery{}, secondAttempt, time.Second), wire.ErrDisconnected)
 	require.ErrorIs(t, tr.Park(ctx, "work", &amqp.Delivery{}, wire.Failure{}), wire.ErrDisconnected)
@@ -100,7 +117,8 @@ func TestADelayedSendNeitherDeclaresNorWaitsForOldQueues(t *testing.T) {
 	require.NoError(t, err)
 	assert.Zero(t, pings(server))
 	for _, c := range server.Calls(scripted.QueueDeclare, scripted.ExchangeDeclare) {
-		assert.True(t, c.Passive, c.Queue+c.Exchange)
+		// Only declaring a key's exit shows whose it is.
+		assert.True(t, c.Passive || strings.Contains(c.Queue, ".exit-"), c.Queue+c.Exchange)
 	}
 }
 
@@ -143,4 +161,25 @@ func TestAForwarderSubscribesAgainAfterACancelOrAReconnect(t *testing.T) {
 	assert.Equal(t, []any{"shop", "order", true, "m"}, []any{forwarded.Exchange, forwarded.Key, forwarded.Mandatory, forwarded.Message.MessageId})
 	assert.Empty(t, forwarded.Message.Headers)
 	assert.Equal(t, tag, server.Next(scripted.Ack).Tag)
+}
+
+// It is not parallel, since it measures the heap.
+func TestAForwarderKeepsLargeBodiesOutOfMemory(t *testing.T) {
+	server := scripted.Start(t, scripted.Options{})
+	_, err := sendDelayed(testapp.Context(t), startTransport(t, testapp.At(t, server.URL()), ""), 0)
+	require.NoError(t, err)
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	consumer, before := server.Next(scripted.Consume), heap()
+	consumer.Conn.Block() // so nothing is forwarded
+	large := amqp.Publishing{Headers: wire.Delayed(nil, "order", time.Now()), Body: make([]byte, 1<<20)}
+	for range 64 {
+		consumer.Deliver(scripted.Message{Publishing: large})
+	}
+	assert.Less(t, heap()-before, int64(24<<20))
+	consumer.Conn.Drop()
 }

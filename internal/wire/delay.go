@@ -10,7 +10,7 @@ import (
 // Headers that tell a forwarder when to send a delayed message on, and with which key.
 const (
 	headerDelayDue = DelayHeaderPrefix + "due"
-	headerDelayKey = DelayHeaderPrefix + "key"
+	HeaderDelayKey = DelayHeaderPrefix + "key"
 )
 
 // DelayName returns what the names of the queues for delayed sends to exchange start with.
@@ -28,7 +28,7 @@ func RetryStage(queue, stage string) string { return derive(queue, ".retry."+sta
 func Delayed(headers amqp.Table, key string, due time.Time) amqp.Table {
 	stamped := amqp.Table{}
 	maps.Copy(stamped, headers)
-	stamped[headerDelayKey] = key
+	stamped[HeaderDelayKey] = key
 	stamped[headerDelayDue] = due.Add(time.Millisecond - 1).UnixMilli()
 	return stamped
 }
@@ -42,10 +42,9 @@ func Undelayed(d *amqp.Delivery) (m amqp.Publishing, key string, due time.Time) 
 		m = republish(d)
 	}
 	m.DeliveryMode, m.UserId = d.DeliveryMode, d.UserId
-	key, stamped := Text(d.Headers[headerDelayKey])
+	key, stamped := Text(d.Headers[HeaderDelayKey])
 	if !stamped {
 		key = d.RoutingKey
 	}
-	millis, _ := Int(d.Headers[headerDelayDue])
-	return m, key, time.UnixMilli(millis)
+	return m, key, timeIn(d.Headers, headerDelayDue)
 }

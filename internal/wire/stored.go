@@ -62,17 +62,24 @@ type Origin struct {
 // OriginOf reads a delivery's origin.
 func OriginOf(d *amqp.Delivery) Origin {
 	attempts, returned := Int(d.Headers[HeaderAttempts])
-	if !returned {
-		return Origin{Exchange: d.Exchange, Key: d.RoutingKey}
+	if !returned { // a policy can make the broker deliver a delayed send before it is due
+		return Origin{Exchange: d.Exchange, Key: d.RoutingKey, Due: timeIn(d.Headers, headerDelayDue)}
 	}
 	exchange, _ := Text(d.Headers[HeaderExchange])
 	key, _ := Text(d.Headers[HeaderKey])
 	requeues, _ := Int(d.Headers[HeaderRequeues])
-	origin := Origin{Exchange: exchange, Key: key, Attempts: count(attempts), Requeues: count(min(requeues, attempts)), Returned: true}
-	if due, ok := Int(d.Headers[HeaderDue]); ok {
-		origin.Due = time.UnixMilli(due)
+	return Origin{
+		Exchange: exchange, Key: key, Attempts: count(attempts), Requeues: count(min(requeues, attempts)),
+		Due: timeIn(d.Headers, HeaderDue), Returned: true,
 	}
-	return origin
+}
+
+// timeIn reads a header of Unix milliseconds. It returns zero if there is none.
+func timeIn(headers amqp.Table, name string) time.Time {
+	if millis, ok := Int(headers[name]); ok {
+		return time.UnixMilli(millis)
+	}
+	return time.Time{}
 }
 
 // DeliveryCount returns how often a quorum queue has had this delivery back.

@@ -179,8 +179,8 @@ func (a *Audit) listenedQueue(l topology.Listening) error {
 	if retry := g.imposed("delayed-retry-type"); retry != nil && retry != "disabled" && (partitioned || g.argument("single-active-consumer") == true) {
 		a.problem("the policy %q: delayed-retry-type lets messages overtake each other in %q", policy.Name, l.Queue)
 	}
-	if (g.imposed("max-length") != nil || g.imposed("max-length-bytes") != nil) && !g.dropsWhenFull() && !a.Registry.IsBounded(l.Queue) {
-		a.warn("the policy %q bounds %q, so a retry that finds it full is minutes late; give the limit in the topology too", policy.Name, l.Queue)
+	if g.imposed("overflow") == "reject-publish-dlx" && g.argument("overflow") == nil {
+		a.warn("the policy %q has %q dead-letter a retry each second while it is full; give the queue that x-overflow in the topology too", policy.Name, l.Queue)
 	}
 	const key = "dead-letter-exchange"
 	if g.Type == string(config.Quorum) && g.argument(key) == nil && g.imposed(key) == nil {
