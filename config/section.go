@@ -95,7 +95,7 @@ func (s section) input(w *written) (in input, err error) {
 	switch p := w.strongest(); w.spec.shape {
 	case table:
 		in.table, err = s.Store.Table(w.cursors)
-		if p.Source.Name == viperSource {
+		if p.Name == viperSource {
 			s.notef(p, "has its names in lower case, as viper keeps them")
 		}
 	case list:

@@ -163,7 +163,7 @@ func (r *reader) checkOutsidePrefix(root section) {
 		if _, inside := p.Path.CutPrefix(r.path); r.prefix != defaultPrefix || inside || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
 			continue
 		}
-		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.name == "host" || f.name == "addresses") && !isBlank(p) {
+		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.isEndpoint()) && !isBlank(p) {
 			r.refusef(p, "is not under %s, so the service would connect to localhost; move it there, or load with config.Prefix(%q) "+
 				"(--prefix for the tool), or set %[1]s.host if localhost is meant", r.prefix, prefix)
 			return
@@ -178,16 +178,14 @@ func (r *reader) checkOutsidePrefix(root section) {
 func (r *reader) checkOutdented(p *property.Property, hasEndpoint bool) bool {
 	rest, _ := p.Path.CutPrefix(r.path.First())
 	f, _ := rootSchema.match(rest, false)
-	if f == nil {
-		return false
-	}
-	isListener := strings.HasPrefix(f.name, "listener.") || strings.HasPrefix(f.name, "topology.")
-	if !isListener && (hasEndpoint || f.name != "host" && f.name != "addresses") {
+	if f == nil || !strings.HasPrefix(f.name, "listener.") && !strings.HasPrefix(f.name, "topology.") && (hasEndpoint || !f.isEndpoint()) {
 		return false
 	}
 	r.refusef(p, "is at the wrong depth; did you mean %s.%s?", r.prefix, f.name)
 	return true
 }
+
+func (f *keySpec) isEndpoint() bool { return f.name == "host" || f.name == "addresses" }
 
 // otherPrefix finds a real key below a word like rabbitmq, and returns what comes before the key.
 func otherPrefix(path property.Path) (property.Path, *keySpec) {

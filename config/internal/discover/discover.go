@@ -78,7 +78,7 @@ func (w *walk) run(profiles []string) {
 	w.Store.Clear()
 	w.Result, w.visited = Result{Store: w.Store, Profiles: profiles}, map[string]bool{}
 	for _, json := range w.Store.List("spring.application.json") {
-		docs, err := syntax.YAML(json.Name, json.Text)
+		docs, err := syntax.JSON(json.Name, json.Text)
 		w.fail(err)
 		for _, doc := range docs {
 			w.Store.Override(doc)
@@ -180,9 +180,9 @@ func (w *walk) load(sources []source, specific bool) {
 	}
 }
 
-// visit reports whether place is new, and within the limit.
+// visit reports whether place exists, is new, and is within the limit.
 func (w *walk) visit(place files.Place) bool {
-	if w.visited[place.String()] || len(w.visited) > MaxFiles {
+	if !place.Exists() || w.visited[place.String()] || len(w.visited) > MaxFiles {
 		return false
 	}
 	if w.visited[place.String()] = true; len(w.visited) > MaxFiles {
@@ -193,21 +193,19 @@ func (w *walk) visit(place files.Place) bool {
 }
 
 func (w *walk) loadFile(place files.Place, parse syntax.Parser, specific bool) {
-	if !place.Exists() || !w.visit(place) {
+	if !w.visit(place) {
 		return
 	}
 	name := place.String()
-	docs, ok := w.parsed[name]
-	if !ok {
+	if _, ok := w.parsed[name]; !ok {
 		data, err := place.Read()
 		if err == nil {
-			docs, err = parse.Parse(name, data)
+			w.parsed[name], err = parse.Parse(name, data)
 		}
 		w.fail(err)
-		w.parsed[name] = docs
 	}
 	w.Files = append(w.Files, name)
-	for _, doc := range docs {
+	for _, doc := range w.parsed[name] {
 		w.merge(doc, new(place.Parent()), specific)
 	}
 }

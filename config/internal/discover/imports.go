@@ -112,7 +112,7 @@ func (w *walk) loadTrees(location string) error {
 }
 
 func (w *walk) readTree(place files.Place, key property.Path) (property.Document, error) {
-	if !place.Exists() || !w.visit(place) {
+	if !w.visit(place) {
 		return nil, nil
 	}
 	if len(key) > 0 && !place.IsDir() {

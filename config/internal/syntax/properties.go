@@ -11,7 +11,7 @@ import (
 	"github.com/springhare/springhare/config/internal/property"
 )
 
-var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+var unknownEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 
 // Properties reads Java's format, with #--- or !--- between documents. The
 // library knows no lines, so it is given one entry at a time.
@@ -53,7 +53,7 @@ func parseEntry(entry string) (*property.Property, error) {
 	key, text, ok := strings.Cut(entry, "=")
 	if !ok || strings.ContainsAny(key, ": \t\f") || strings.Contains(entry, `\`) { // The library allocates kilobytes for each call.
 		loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-		parsed, err := loader.LoadBytes([]byte(joinSurrogates(entry) + "\n\n"))
+		parsed, err := loader.LoadBytes([]byte(decodeEscapes(entry) + "\n\n"))
 		if err != nil || parsed.Len() != 1 {
 			return nil, errors.New(`is not key=value, or has a \u without four hex digits; write a backslash as \\`)
 		}
@@ -69,13 +69,13 @@ func parseEntry(entry string) (*property.Property, error) {
 	return &property.Property{Path: path, Text: text}, nil
 }
 
-// joinSurrogates decodes the pairs of \u escapes that Java writes for one
-// character, which the library would take for two invalid ones.
-func joinSurrogates(entry string) string {
-	return surrogatePair.ReplaceAllStringFunc(entry, func(pair string) string {
+// decodeEscapes decodes what Java and JSON write but the libraries do not read:
+// \/, and a pair of \u escapes for one character.
+func decodeEscapes(entry string) string {
+	return unknownEscape.ReplaceAllStringFunc(entry, func(escape string) string {
 		var decoded string
-		if pair == `\\` || json.Unmarshal([]byte(`"`+pair+`"`), &decoded) != nil {
-			return pair
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &decoded) != nil {
+			return escape
 		}
 		return decoded
 	})

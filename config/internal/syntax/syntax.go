@@ -36,7 +36,12 @@ type Parser func(source, text string) ([]property.Document, error)
 
 // For returns the parser of a file name extension such as .yml, or nil.
 func For(ext string) Parser {
-	return map[string]Parser{".yml": YAML, ".yaml": YAML, ".json": YAML, ".properties": Properties}[strings.ToLower(ext)]
+	return map[string]Parser{".yml": YAML, ".yaml": YAML, ".json": JSON, ".properties": Properties}[strings.ToLower(ext)]
+}
+
+// JSON reads JSON as the YAML that it is, but for two escapes.
+func JSON(source, text string) ([]property.Document, error) {
+	return YAML(source, decodeEscapes(text))
 }
 
 // Text decodes UTF-8, or what a byte order mark announces. Invalid bytes become

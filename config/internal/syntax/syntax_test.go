@@ -35,6 +35,10 @@ func TestProperties(t *testing.T) {
 		flat(t, Properties, "# comment \\\n a = b=c # d \nlong: one \\\n   two\nk\\ y \\u00e9\\uD83D\\uDE00\\\\\n!---\nbare\nl[0]=x\n====="))
 }
 
+func TestJSON(t *testing.T) {
+	assert.Equal(t, []string{`0 f:1 a=é😀 / \ud83d\ude00`}, flat(t, JSON, `{"a":"\u00e9\ud83d\ude00 \/ \\ud83d\\ude00"}`))
+}
+
 func TestSavedFormsReadAlike(t *testing.T) {
 	const clean = "# é\na: é\nb: 2\n"
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
