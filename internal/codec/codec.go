@@ -4,6 +4,7 @@ package codec
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -152,7 +153,12 @@ func (c *Codec) unmarshal(data []byte, mediaType, charset string, body reflect.V
 		}
 	}
 	if strings.HasSuffix(format, "xml") {
-		data = dropXMLCharset(data)
+		data, err = dropXMLCharset(data), checkXMLReferences(data)
+	} else if _, undecoded := target.Interface().(*json.RawMessage); strings.HasSuffix(format, "json") && !undecoded {
+		err = checkJSONEscapes(data)
+	}
+	if err != nil {
+		return err
 	}
 	if body.Kind() == reflect.Pointer {
 		if strings.HasSuffix(format, "json") && string(bytes.TrimSpace(data)) == "null" {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"compress/zlib"
+	"encoding/json"
 	"io"
 	"testing"
 
@@ -152,6 +153,36 @@ func TestNoHandlerGetsMangledText(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		_, err = decode[string](m)
 		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestEscapedSurrogates(t *testing.T) {
+	for _, name := range []string{`\ud83d`, `\uD83D `, `\ude00`, `\ude00\ud83d`, `\ud83d\ud83d\ude00`, `\ud83d\u0041`, `\ud83d\\ude00`, `\\\ud83d`, `\ud83d\ude00\ude00`} {
+		m := message.Message{ContentType: message.JSON, Raw: []byte(`{"name":"` + name + `"}`)}
+		_, err := decode[city](m)
+		assert.ErrorContains(t, err, "half of a character", name)
+		raw, err := decode[json.RawMessage](m)
+		require.NoError(t, err)
+		assert.Equal(t, m.Raw, []byte(raw))
+		_, err = decode[string](message.Message{ContentType: message.JSON, Raw: []byte(`"` + name + `"`)})
+		assert.ErrorContains(t, err, "half of a character", name)
+	}
+	for _, name := range []string{"&#xD83D;", "&#x0de00;", "&#55357;&#56832;", "<![CDATA[]]>&#xD83D;<![CDATA[]]>"} {
+		_, err := decode[city](message.Message{ContentType: "text/xml", Raw: []byte(declaring("UTF-8", name))})
+		assert.ErrorContains(t, err, "half of a character", name)
+	}
+	for want, m := range map[string]message.Message{
+		"😀😀\ud7ff\ufffd\n": {Raw: []byte(`{"name":"\ud83d\ude00\uD83D\uDE00\ud7ff\ufffd\n"}`)},
+		`C:\ud83d`:         {Raw: []byte(`{"name":"C:\\ud83d"}`)},
+		"😀&#xD83D;":        {ContentType: "text/xml", Raw: []byte(declaring("UTF-8", "&#x1F600;<!-- &#xD83D; --><![CDATA[&#xD83D;]]>"))},
+	} {
+		got, err := decode[city](m)
+		require.NoError(t, err, want)
+		assert.Equal(t, want, got.Name)
+	}
+	for cut := range len(`"\ud83d\ude00"`) {
+		_, err := decode[city](message.Message{Raw: []byte(`"\ud83d\ude00"`)[:cut]})
+		assert.Error(t, err)
 	}
 }
 

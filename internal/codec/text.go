@@ -72,7 +72,7 @@ func toUTF8(data []byte, name string) ([]byte, error) {
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(cmp.Or(charset, unicode.UTF8).NewDecoder()), data)
 	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {
-		return nil, fmt.Errorf("the body is not valid %s text: the sender must name its charset in the content encoding", cmp.Or(name, "UTF-8"))
+		return nil, fmt.Errorf("the body is not valid %s text: the sender must name its charset or compression in the content encoding", cmp.Or(name, "UTF-8"))
 	}
 	return text, nil
 }
