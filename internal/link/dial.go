@@ -46,7 +46,7 @@ func (l *Link) dial(ctx context.Context, to target) (*Session, error) {
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = tcp.Close() })
-	sock := newSocket(secure(tcp, address, security), tcp, l.filtering())
+	sock := newSocket(secure(tcp, address, security), tcp, l.filtering(), l.ReceiveOnly)
 	conn, err := amqp.Open(sock, l.clientConfig(credentials))
 	if !keep() {
 		return nil, fmt.Errorf("handshake with %s: %w", address, ctx.Err())

@@ -10,9 +10,13 @@ import (
 	"github.com/springhare/springhare/internal/frames"
 )
 
-// socketBuffer is large enough to save most system calls. Larger writes cost the
-// broker more, and larger reads would copy large bodies once more.
-const socketBuffer = 16 << 10
+const (
+	// socketBuffer is large enough to save most system calls. Larger writes cost the broker more.
+	socketBuffer = 16 << 10
+	// deliveryBuffer is for a connection that only receives. Reading several large
+	// bodies at once saves more in system calls and wake-ups than it costs to copy them.
+	deliveryBuffer = 512 << 10
+)
 
 // socket is what the AMQP client reads and writes. It reads in large pieces
 // through the frame filter, and merges the writes made between cork and uncork into one.
@@ -34,9 +38,12 @@ type socket struct {
 	both   net.Buffers
 }
 
-func newSocket(conn, tcp net.Conn, filtering frames.Options) *socket {
-	s := &socket{conn: conn, tcp: tcp}
-	s.reader = frames.NewFilter(bufio.NewReaderSize(readFunc(s.receive), socketBuffer), filtering)
+func newSocket(conn, tcp net.Conn, filtering frames.Options, receiveOnly bool) *socket {
+	s, size := &socket{conn: conn, tcp: tcp}, socketBuffer
+	if receiveOnly {
+		size = deliveryBuffer
+	}
+	s.reader = frames.NewFilter(bufio.NewReaderSize(readFunc(s.receive), size), filtering)
 	return s
 }
 
