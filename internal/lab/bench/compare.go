@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/lab/bench/job"
 	"github.com/springhare/springhare/internal/lab/bench/report"
@@ -130,6 +131,9 @@ func (c *comparison) rounds(ctx context.Context, r row) (report.Row, error) {
 
 // run gives an entrant a new queue, and checks what it leaves there.
 func (c *comparison) run(ctx context.Context, r row, e entrant) (result job.Result, err error) {
+	if err := emptyLog(ctx); err != nil {
+		return result, err
+	}
 	j := e.changed(r.job)
 	j.Client, j.URL, j.Queue = e.client, c.url, "bench-"+uuid.NewString()[:8]
 	if e.role == report.Subject {
@@ -176,6 +180,21 @@ func (c *comparison) run(ctx context.Context, r row, e entrant) (result job.Resu
 		return result, err
 	}
 	return result, job.AwaitDepth(ctx, ch, j.Queue, left)
+}
+
+// emptyLog gives a throwaway broker a new write-ahead log. Its quorum queues share one,
+// and move it to disk every 512 MiB, which halves the rate of whichever run meets that.
+func emptyLog(ctx context.Context) error {
+	dir := os.Getenv(broker.EnvNode)
+	if dir == "" {
+		return nil
+	}
+	admin, err := broker.Attach(dir)
+	if err != nil {
+		return err
+	}
+	_, err = admin.Eval(ctx, "ra_log_wal:force_roll_over(whereis(ra_log_wal)), sys:get_status(ra_log_wal), ra_log_segment_writer:await(ra_log_segment_writer)")
+	return err
 }
 
 func behindProxy(url string) (*proxy.Proxy, string, error) {

@@ -147,15 +147,15 @@ func defaults() []row {
 		work(classic, "256B", backlog, all, against(report.Spring, 1.05, 1.2)))
 	lean := report.Target{Metric: report.Resident, Against: report.Spring, Reach: 0.2}
 	for _, r := range []row{
-		work(quorum, "64KiB", consume(4000, 64*kib, 1, 250), tuned, against(report.Spring, 0.9, 1.2), lean),
+		work(quorum, "64KiB", consume(6000, 64*kib, 1, 250), tuned, against(report.Spring, 0.9, 1.2), lean),
 		work(classic, "1MiB", consume(400, mib, 1, 32), tuned, against(report.Spring, 0.9, 1.2), lean),
 	} {
 		r.weighed = true
 		rows = append(rows, r)
 	}
 	for _, r := range []row{
-		work(quorum, "json/1KiB", consume(30_000, kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
-		work(classic, "json/64KiB", consume(1000, 64*kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
+		work(quorum, "json/1KiB", consume(60_000, kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
+		work(classic, "json/64KiB", consume(2500, 64*kib, 1, 250), tuned, against(report.Spring, 1, 1.5)),
 	} {
 		r.job.Typed = true
 		rows = append(rows, r)
