@@ -57,7 +57,7 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 		opt(&plan)
 	}
 	if len(plan.Outboxes) > 0 {
-		outlastOutages(cfg)
+		defaultToNoFailFast(cfg)
 	}
 	if plan.TLS == nil {
 		if err := checkTLS(cfg); err != nil {

@@ -35,8 +35,8 @@ func (a *App) outboxHealth() (all []OutboxHealth) {
 	return all
 }
 
-// outlastOutages lets a service with an outbox start while the broker is away, unless its settings insist.
-func outlastOutages(cfg *config.Config) {
+// defaultToNoFailFast lets a service with an outbox start while the broker is away, unless a file or variable sets fail-fast.
+func defaultToNoFailFast(cfg *config.Config) {
 	written := slices.ContainsFunc(cfg.Settings(), func(s config.Setting) bool { return s.Key == "fail-fast" && s.Source != "" })
 	cfg.FailFast = cfg.FailFast && written
 }

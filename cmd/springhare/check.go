@@ -107,6 +107,6 @@ func writeReport(w io.Writer, r audit.Report) error {
 		fmt.Fprintf(&text, "\nThis policy shields Springhare's own queues:\n  %s\n\n", r.Shield)
 	}
 	fmt.Fprintf(&text, "Found %s and %s.\n", counted(len(r.Problems), "problem"), counted(len(r.Warnings), "warning"))
-	_, err := io.WriteString(w, defuse(text.String(), goEscape))
+	_, err := io.WriteString(w, escapeUnprintable(text.String(), goEscape))
 	return err
 }

@@ -42,10 +42,10 @@ problem makes the exit status 1, so the command can gate a deploy.`,
 				err = writeSettings(cmd.OutOrStdout(), cfg, settings)
 			}
 			for _, warning := range cfg.Warnings() {
-				cmd.PrintErrln("warning:", defuse(fmt.Sprint(warning), goEscape))
+				cmd.PrintErrln("warning:", escapeUnprintable(fmt.Sprint(warning), goEscape))
 			}
 			for _, notice := range cfg.Notices() {
-				cmd.PrintErrln("notice:", defuse(fmt.Sprint(notice), goEscape))
+				cmd.PrintErrln("notice:", escapeUnprintable(fmt.Sprint(notice), goEscape))
 			}
 			return err
 		}),
@@ -65,7 +65,7 @@ func byKey(settings []config.Setting) map[string]any {
 func writeSettings(w io.Writer, cfg *config.Config, settings []config.Setting) error {
 	table := newTable(w)
 	fmt.Fprintf(table, "Files:\t%s\n", printable(cmp.Or(strings.Join(cfg.Files(), ", "), "none found")))
-	fmt.Fprintf(table, "Profiles:\t%s\n\n", defuse(strings.Join(cfg.ActiveProfiles(), ", "), goEscape))
+	fmt.Fprintf(table, "Profiles:\t%s\n\n", escapeUnprintable(strings.Join(cfg.ActiveProfiles(), ", "), goEscape))
 	fmt.Fprintln(table, "KEY\tVALUE\tFROM")
 	for _, s := range settings {
 		source := printable(cmp.Or(s.Source, "default"))

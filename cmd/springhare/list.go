@@ -160,7 +160,7 @@ func (l listing) write(to io.Writer, w parked.Walk) error {
 		}
 		fmt.Fprintln(table)
 	}
-	fmt.Fprintf(table, "Showing %d of %s parked %s.", len(l.Messages), counted(l.Parked, "message"), whence(w))
+	fmt.Fprintf(table, "Showing %d of %s parked %s.", len(l.Messages), counted(l.Parked, "message"), parkedWhere(w))
 	if len(l.Messages) == w.Limit && l.Parked > w.Limit {
 		fmt.Fprint(table, " Raise --limit for more.")
 	}

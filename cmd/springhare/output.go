@@ -21,7 +21,7 @@ func writeJSON(w io.Writer, v any) error {
 		return err
 	}
 	// JSON itself lets 8-bit controls and changes of writing direction through.
-	_, err := io.WriteString(w, defuse(text.String(), jsonEscape))
+	_, err := io.WriteString(w, escapeUnprintable(text.String(), jsonEscape))
 	return err
 }
 
@@ -44,8 +44,8 @@ func cell(text string, width int) string {
 	return printable(text)
 }
 
-// defuse escapes what a terminal would hide or act on, but keeps lines and indents.
-func defuse(text string, escape func(rune) string) string {
+// escapeUnprintable escapes what a terminal would hide or act on, but keeps lines and indents.
+func escapeUnprintable(text string, escape func(rune) string) string {
 	var safe strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) || r == '\n' || r == '\t' {

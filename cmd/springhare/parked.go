@@ -69,8 +69,8 @@ func selectWith(cmd *cobra.Command, w *parked.Walk) {
 	}
 }
 
-// whence says where the messages of a walk are, to follow "parked".
-func whence(w parked.Walk) string {
+// parkedWhere says where the messages of a walk are, to follow "parked".
+func parkedWhere(w parked.Walk) string {
 	if w.From != "" {
 		return "in " + printable(w.From)
 	}

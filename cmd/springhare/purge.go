@@ -52,7 +52,7 @@ It asks first, and so needs a terminal or --yes.`,
 			if g.json {
 				return writeJSON(cmd.OutOrStdout(), report)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s parked %s.\n", counted(report.Purged, "message"), whence(w))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Deleted %s parked %s.\n", counted(report.Purged, "message"), parkedWhere(w))
 			return err
 		}),
 	}

@@ -82,7 +82,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if status == exitInterrupted && errors.Is(err, context.Canceled) && !errors.Is(err, wire.ErrUnconfirmed) {
 		err = errors.New("interrupted")
 	}
-	fmt.Fprintln(stderr, defuse(err.Error(), goEscape))
+	fmt.Fprintln(stderr, escapeUnprintable(err.Error(), goEscape))
 	if status == exitUsage {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}

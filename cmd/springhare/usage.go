@@ -99,7 +99,7 @@ func (u usage) load(cmd *cobra.Command, g *globals) (service, serviceNeeds, erro
 	}
 	if err := friend.Of[config.Config]().CheckListeners(s.Config, queues); err != nil {
 		cmd.PrintErrln("notice: some settings are left out, since their listeners are not named after a queue that the tool knows of;",
-			"use --listen and --retry-delay for them:\n"+defuse(err.Error(), goEscape))
+			"use --listen and --retry-delay for them:\n"+escapeUnprintable(err.Error(), goEscape))
 	}
 	return s, n, nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/springhare/springhare/listener"
 )
 
-// mostCallsForBystanders bounds the calls of a batch in which each call finds only one of the bad messages.
-const mostCallsForBystanders = 100
+// maxBatchCalls bounds the calls of a batch in which each call finds only one of the bad messages.
+const maxBatchCalls = 100
 
 // These roll a batch's transaction back, for another to follow.
 var (
@@ -127,19 +127,19 @@ func (b *batch[Tx, T]) remaining(tx Tx) ([]*listener.Message[T], error) {
 // dropFailed drops the messages that have failed. One that only met a transaction
 // which another had aborted is not to blame, and stays for the next call.
 func (b *batch[Tx, T]) dropFailed() (err error) {
-	var bystanders []string
+	var blameless []string
 	for id, m := range b.byID {
 		if _, failure := m.Settled(); failure == nil {
 			continue
 		} else if metAbortedTransaction(failure) {
-			bystanders = append(bystanders, id)
+			blameless = append(blameless, id)
 		} else {
 			delete(b.byID, id)
 			err = errSomeFailed
 		}
 	}
-	spare := err != nil && b.calls < mostCallsForBystanders
-	for _, id := range bystanders {
+	spare := err != nil && b.calls < maxBatchCalls
+	for _, id := range blameless {
 		if err = errSomeFailed; spare {
 			b.byID[id].Fail(nil)
 		} else {

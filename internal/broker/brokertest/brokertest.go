@@ -44,16 +44,6 @@ func Main(m *testing.M, opts ...goleak.Option) {
 	os.Exit(code)
 }
 
-// URL returns the URL of the shared broker: the one that SPRINGHARE_TEST_BROKER
-// names, else a node started for this test binary.
-func URL(t testing.TB) string {
-	t.Helper()
-	if named := os.Getenv(broker.EnvBroker); named != "" {
-		return named
-	}
-	return sharedNode(t).URL()
-}
-
 // Vhost returns the URL of a new vhost, which is removed when the test ends.
 // It is on the shared broker, unless that is a foreign one whose management
 // API is not named by SPRINGHARE_TEST_MANAGEMENT; then it is on a throwaway node.

@@ -14,18 +14,18 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// governed is a queue under one policy.
-type governed struct {
+// governedQueue is a queue with the policy that it follows.
+type governedQueue struct {
 	management.Queue
 	policy management.Policy
 }
 
-func (g governed) argument(key string) any { return g.Arguments["x-"+key] }
-func (g governed) imposed(key string) any  { return g.policy.Definition[key] }
+func (g governedQueue) argument(key string) any { return g.Arguments["x-"+key] }
+func (g governedQueue) imposed(key string) any  { return g.policy.Definition[key] }
 
 // dropsWhenFull reports whether the queue makes room by dropping its oldest message.
 // A policy's overflow beats the argument on a quorum queue, and on a classic one it is the other way round.
-func (g governed) dropsWhenFull() bool {
+func (g governedQueue) dropsWhenFull() bool {
 	first, second := g.argument("overflow"), g.imposed("overflow")
 	if g.Type == string(config.Quorum) {
 		first, second = second, first
@@ -39,7 +39,7 @@ func number(value any) (float64, bool) {
 }
 
 // harms says how the policy can lose or misroute what one of Springhare's own queues holds, and how it can hinder.
-func (g governed) harms() (problems, warnings []string) {
+func (g governedQueue) harms() (problems, warnings []string) {
 	parking := topology.IsParking(g.Name)
 	if g.imposed("expires") != nil {
 		problems = append(problems, "expires deletes a queue with its messages")
@@ -108,7 +108,7 @@ func (a *Audit) policies() error {
 			if err != nil {
 				return err
 			}
-			lost, hindered := governed{own[name], policy}.harms()
+			lost, hindered := governedQueue{own[name], policy}.harms()
 			for _, harm := range lost {
 				text := fmt.Sprintf("the %s %q: %s", kind.name, policy.Name, harm)
 				problems[text] = append(problems[text], name)
@@ -152,7 +152,7 @@ func (a *Audit) shield(queues []string) string {
 const safeDeliveryLimit = 16
 
 // deliveryLimit checks a quorum queue with no dead-letter exchange. The lowest of its limits applies.
-func (a *Audit) deliveryLimit(g governed) error {
+func (a *Audit) deliveryLimit(g governedQueue) error {
 	const key = "delivery-limit"
 	operator, err := management.Winner(a.Vhost.OperatorPolicies, g.Queue)
 	for _, given := range []any{g.argument(key), g.imposed(key), operator.Definition[key]} {
@@ -175,7 +175,7 @@ func (a *Audit) listenedQueue(l topology.Listening) error {
 	if !exists || err != nil {
 		return err
 	}
-	g := governed{q, policy}
+	g := governedQueue{q, policy}
 	if retry := g.imposed("delayed-retry-type"); retry != nil && retry != "disabled" && (partitioned || g.argument("single-active-consumer") == true) {
 		a.problem("the policy %q: delayed-retry-type lets messages overtake each other in %q", policy.Name, l.Queue)
 	}
