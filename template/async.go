@@ -25,7 +25,8 @@ type Pending struct {
 // template.send-timeout, and a failure that nobody waits for is logged.
 func (t *Template) SendAsync(ctx context.Context, exchange, key string, body any, opts ...Option) *Pending {
 	p := &Pending{done: make(chan struct{})}
-	out, err := t.compose(exchange, key, body, opts)
+	composed, err := t.compose(exchange, key, body, opts)
+	out := &composed
 	finish := func(ctx context.Context, err error) {
 		if p.err = failed("send", out, err); err != nil {
 			p.ctx = context.WithoutCancel(ctx)

@@ -3,7 +3,6 @@ package template
 import (
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"time"
 
@@ -44,14 +43,13 @@ func (t *Template) Request(ctx context.Context, exchange, key string, body, repl
 		if out.CorrelationID == "" {
 			out.CorrelationID = wire.NewID()
 		}
-		Header(wire.HeaderRequest, true)(out)
-		err = t.wrap(func(ctx context.Context, out *Outgoing) error { return t.ask(ctx, out, reply) })(ctx, out)
+		err = t.wrap(func(ctx context.Context, out *Outgoing) error { return t.ask(ctx, *out, reply) })(ctx, &out)
 	}
-	return failed("request", out, err)
+	return failed("request", &out, err)
 }
 
-// expiring returns a request as it is sent. Middleware keeps its own, which it may send again.
-func (t *Template) expiring(ctx context.Context, out Outgoing) *Outgoing {
+// ask sends a request and decodes its reply. It changes only a copy, since middleware may send the request again.
+func (t *Template) ask(ctx context.Context, out Outgoing, result any) error {
 	out.ReplyTo = wire.DirectReplyTo
 	if out.CorrelationID == "" {
 		out.CorrelationID = wire.NewID()
@@ -62,15 +60,7 @@ func (t *Template) expiring(ctx context.Context, out Outgoing) *Outgoing {
 			out.Expiration = min(max(time.Until(deadline), time.Millisecond), longestWait)
 		}
 	}
-	if out.Expiration > 0 {
-		out.Headers = maps.Clone(out.Headers)
-		Header(wire.HeaderDeadline, time.Now().Add(out.Expiration+time.Millisecond).UnixMilli())(&out)
-	}
-	return &out
-}
-
-func (t *Template) ask(ctx context.Context, out *Outgoing, result any) error {
-	s, err := t.publish(ctx, t.expiring(ctx, *out), nil)
+	s, err := t.publish(ctx, &out, nil)
 	if err == nil {
 		err = s.Wait(ctx)
 	}

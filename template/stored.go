@@ -12,18 +12,18 @@ import (
 func (internals) Store(ctx context.Context, t *Template, exchange, key string, body any, opts []Option, store func(context.Context, *wire.Envelope) error) error {
 	out, err := t.compose(exchange, key, body, opts)
 	if err != nil {
-		return failed("store a message", out, err)
+		return failed("store a message", &out, err)
 	}
 	if out.batching = false; out.MessageID == "" {
 		out.MessageID = wire.NewID()
 	}
-	return failed("store a message", out, t.wrap(func(ctx context.Context, out *Outgoing) error {
+	return failed("store a message", &out, t.wrap(func(ctx context.Context, out *Outgoing) error {
 		var s publish.Send
 		if err := t.fill(&s, out); err != nil {
 			return err
 		}
 		return store(ctx, &wire.Envelope{Exchange: out.Exchange, Key: out.RoutingKey, Mandatory: out.Mandatory, Delay: out.Delay, Publishing: s.Message})
-	})(ctx, out))
+	})(ctx, &out))
 }
 
 // SendStored publishes a message as it is: with no middleware, and in no producer

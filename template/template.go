@@ -62,10 +62,15 @@ func (t *Template) Send(ctx context.Context, exchange, key string, body any, opt
 		return nil
 	}
 	out, err := t.compose(exchange, key, body, opts)
-	if err == nil {
-		err = t.send(ctx, out)
+	switch {
+	case err != nil:
+	case len(t.middleware) == 0:
+		err = t.sendAndWait(ctx, &out)
+	default:
+		wrapped := new(out) // so that out needs no allocation
+		return failed("send", wrapped, t.send(ctx, wrapped))
 	}
-	return failed("send", out, err)
+	return failed("send", &out, err)
 }
 
 // SendDefault is [Template.Send] to template.exchange with template.routing-key.
@@ -90,11 +95,15 @@ func (t *Template) wrap(send Sender) Sender {
 }
 
 // compose applies the settings and options, and encodes the body.
-func (t *Template) compose(exchange, key string, body any, opts []Option) (*Outgoing, error) {
-	out := &Outgoing{Mandatory: t.settings.Mandatory, batching: t.settings.BatchSize > 1}
+func (t *Template) compose(exchange, key string, body any, opts []Option) (Outgoing, error) {
+	out := Outgoing{Mandatory: t.settings.Mandatory, batching: t.settings.BatchSize > 1}
 	out.Exchange, out.RoutingKey, out.Persistent = exchange, key, t.settings.Persistent
-	for _, opt := range opts {
-		opt(out)
+	if len(opts) > 0 {
+		changed := new(out) // only options need it on the heap
+		for _, opt := range opts {
+			opt(changed)
+		}
+		out = *changed
 	}
 	if out.MessageID == "" && t.settings.MessageIDs {
 		out.ownID = wire.NewID()
@@ -125,6 +134,9 @@ func (t *Template) publish(ctx context.Context, out *Outgoing, onDone func(error
 // fill gives a send its message as that travels, and checks the limits.
 func (t *Template) fill(s *publish.Send, out *Outgoing) (err error) {
 	if s.Message, err = codec.Publishing(&out.Message); err == nil {
+		if out.request {
+			wire.MarkRequest(&s.Message, out.Expiration)
+		}
 		if s.Batchable = out.batchable(); !s.Batchable { // a batch is compressed as a whole
 			wire.Compress(&s.Message, string(t.settings.Compression))
 		}

@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// Copies of at least this size are pooled, or the collector would run for every few messages.
-const pooledFrom = 4 << 10
+// Copies of at least this size are pooled, which spares the collector.
+const pooledFrom = 64
 
 // buffers holds a pool for each power of two.
 var buffers [bits.UintSize]sync.Pool

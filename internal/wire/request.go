@@ -11,6 +11,17 @@ import (
 // HeaderDeadline on a request holds when its caller stops waiting, in milliseconds since 1970.
 const HeaderDeadline = "x-springhare-deadline"
 
+// MarkRequest adds the headers of a request whose caller waits for lifetime, or with 0 for ever.
+func MarkRequest(m *amqp.Publishing, lifetime time.Duration) {
+	if m.Headers == nil {
+		m.Headers = amqp.Table{}
+	}
+	m.Headers[HeaderRequest] = true
+	if lifetime > 0 {
+		m.Headers[HeaderDeadline] = time.Now().Add(lifetime + time.Millisecond).UnixMilli()
+	}
+}
+
 // Deadline returns when a request's caller stops waiting, if it has said so.
 func Deadline(d *amqp.Delivery) (time.Time, bool) {
 	if ms, ok := Int(d.Headers[HeaderDeadline]); ok {
