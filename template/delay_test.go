@@ -269,26 +269,23 @@ func withoutForwarder(t *testing.T, r *testapp.Broker, send func(app *framework.
 
 func TestWithNoForwarderAnUndeliverableKeyHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct{ exchange, bad, good string }{
-		"mistyped key":                   {"shop", "odrer", "order"},
-		"full queue":                     {"shop", "full", "order"},
-		"full queue on default exchange": {"", "full", "work"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := testapp.New(t)
-			r.Declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
-			withoutForwarder(t, r, func(app *framework.App) {
-				r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("full", "full", "shop", false, nil) })
-				for range clog {
-					sendDelayed(t, app, c.exchange, c.bad, 4*time.Second)
-				}
-				sendDelayed(t, app, c.exchange, c.good, 4*time.Second)
-			})
-			d := r.Take("work", 1)[0]
-			assert.Equal(t, []string{c.exchange, c.good}, []string{d.Exchange, d.RoutingKey})
-		})
+	r := testapp.New(t)
+	r.Declare("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+	withoutForwarder(t, r, func(app *framework.App) {
+		r.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("full", "full", "shop", false, nil) })
+		for _, bad := range [][2]string{{"shop", "odrer"}, {"shop", "full"}, {"", "full"}} {
+			for range clog {
+				sendDelayed(t, app, bad[0], bad[1], 4*time.Second)
+			}
+		}
+		sendDelayed(t, app, "shop", "order", 4*time.Second)
+		sendDelayed(t, app, "", "work", 4*time.Second)
+	})
+	var got [][2]string
+	for _, d := range r.Take("work", 2) {
+		got = append(got, [2]string{d.Exchange, d.RoutingKey})
 	}
+	assert.ElementsMatch(t, [][2]string{{"shop", "order"}, {"", "work"}}, got)
 }
 
 func TestKeysPastTheLastExitShareOne(t *testing.T) {
