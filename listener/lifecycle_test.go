@@ -2,6 +2,7 @@ package listener_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -211,4 +212,30 @@ func TestIdleEventsRepeat(t *testing.T) {
 	assert.Equal(t, "work", first.Listener)
 	assert.GreaterOrEqual(t, first.For, 10*time.Millisecond)
 	assert.GreaterOrEqual(t, second.For, first.For+10*time.Millisecond)
+}
+
+func TestANewListenerWaitsForOneThatIsBeingRemoved(t *testing.T) {
+	t.Parallel()
+	onBothQueueTypes(t, func(t *testing.T, r *testapp.Broker, work string) {
+		const messages = 20
+		app, ctx := r.Start(work), testapp.Context(t)
+		r.Fill("work", messages)
+		oneKey := listener.OrderBy(func(*number) string { return "" })
+		successor, seen := spy(succeed[int], oneKey)
+		replaced, finish := make(chan struct{}), make(chan struct{})
+		require.NoError(t, app.Listen(listener.Handle("work", func(ctx context.Context, _ *number) error {
+			assert.NoError(t, errors.Join(app.Remove(ctx, "work"), app.Listen(successor)))
+			close(replaced)
+			<-finish
+			return nil
+		}, oneKey)))
+		testapp.Next(t, replaced)
+		queue, err := app.Template().Admin().Inspect(ctx, "work")
+		require.NoError(t, err)
+		assert.Equal(t, 1, queue.Consumers)
+		close(finish)
+		for want := 1; want < messages; want++ {
+			require.Equal(t, want, testapp.Next(t, seen).Body)
+		}
+	})
 }

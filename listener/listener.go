@@ -115,7 +115,7 @@ func Use(middleware ...Middleware) Option {
 	return func(l *Listener) { l.middleware = append(l.middleware, middleware...) }
 }
 
-// Recover has fn take the messages that would be parked, undecodable ones too.
+// Recover has fn take the messages that would be parked, undecodable ones too, unless their body is past the inbound limit.
 // If it returns nil the message is acked, and with a [Reject] it is parked after
 // all. After any other error the message stays unacked and fn is called again.
 func Recover(fn func(ctx context.Context, d *Delivery, cause error) error) Option {

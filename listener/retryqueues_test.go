@@ -48,3 +48,34 @@ func TestAMessageWithNoRoomForARetrysHeadersIsStillRetriedAndParked(t *testing.T
 	assert.Equal(t, "1", string(b.Take("work.dlq", 1)[0].Body))
 	assert.Equal(t, []int{1, 2}, []int{testapp.Next(t, attempts), testapp.Next(t, attempts)})
 }
+
+func TestAFailingMessageWithAnExpirationHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	b := testapp.New(t)
+	l, seen := spy(func(m *number) error {
+		if m.Body == 1 && m.Attempt == 1 {
+			return listener.RetryAfter(errBoom, 2*time.Second)
+		}
+		return nil
+	})
+	b.Start(work+"listener.simple.prefetch: 1", l)
+	b.Publish("work", amqp.Publishing{Body: []byte("1"), Expiration: "600000"}, amqp.Publishing{Body: []byte("2")})
+	first, second, retry := testapp.Next(t, seen), testapp.Next(t, seen), testapp.Next(t, seen)
+	assert.Equal(t, []int{1, 2, 1}, []int{first.Body, second.Body, retry.Body})
+	assert.Equal(t, first.Expiration, retry.Expiration)
+	assert.Empty(t, retry.Headers)
+}
+
+func TestTheFirstFailureDeclaresARetryQueueAheadOfItsUse(t *testing.T) {
+	t.Parallel()
+	b := testapp.New(t)
+	l, _ := spy(func(m *number) error {
+		if m.Attempt == 1 {
+			return errBoom
+		}
+		return nil
+	})
+	b.Start(work, l)
+	b.Fill("work", 1)
+	b.AwaitReady("work.retry.1s", 0)
+}

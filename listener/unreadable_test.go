@@ -42,7 +42,12 @@ func TestUnreadableMessagesAreParkedAndNothingElseNotices(t *testing.T) {
 				}
 				r.Fill("work", 5)
 			}
-			l, seen := spy(succeed[[]byte], listener.Recover(func(context.Context, *listener.Delivery, error) error { return nil }))
+			offered := make(chan string, len(bad))
+			l, seen := spy(succeed[[]byte], listener.Recover(func(_ context.Context, d *listener.Delivery, cause error) error {
+				assert.Equal(t, bad[d.MessageID].Body, d.Raw)
+				offered <- d.MessageID
+				return listener.Reject(cause)
+			}))
 			app := r.Start("max-inbound-message-body-size: 1MB", l)
 			for range 20 {
 				assert.Empty(t, testapp.Next(t, seen).MessageID)
@@ -51,6 +56,7 @@ func TestUnreadableMessagesAreParkedAndNothingElseNotices(t *testing.T) {
 				assert.True(t, bytes.Equal(bad[d.MessageId].Body, d.Body), d.MessageId)
 				assert.Contains(t, d.Headers["x-exception-message"], d.MessageId)
 			}
+			assert.Len(t, offered, len(bad)-1, "all but the body past the limit")
 			for _, c := range app.Health().Connections {
 				assert.Zero(t, c.Reconnects)
 			}

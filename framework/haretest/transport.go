@@ -100,9 +100,12 @@ func (s standIn) Return(_ context.Context, queue string, d *amqp.Delivery, origi
 	return nil
 }
 
-func (standIn) Inspect(context.Context, string) (amqp.Queue, error)              { return amqp.Queue{}, nil }
-func (standIn) AddCrashNote(context.Context, string, []string, int) (int, error) { return 0, nil }
-func (standIn) ClearCrashNotes(context.Context, string, []string) error          { return nil }
+func (standIn) Inspect(context.Context, string) (amqp.Queue, error)   { return amqp.Queue{}, nil }
+func (standIn) PutNote(context.Context, string, transport.Note) error { return nil }
+
+func (standIn) Notes(context.Context, string, string, func(transport.Note) bool) ([]transport.Note, error) {
+	return nil, nil
+}
 
 // asDelivery returns a message as a consumer would get it.
 func asDelivery(exchange, key string, m amqp.Publishing) amqp.Delivery {

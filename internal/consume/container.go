@@ -55,6 +55,12 @@ func (c *Container) Add(ctx context.Context, specs ...Spec) error {
 	}
 	c.mu.Lock()
 	stopped := c.life.Err() != nil
+	var leaving []*run // a new listener must not overtake one that is being removed from its queue
+	for _, reg := range c.registrations {
+		if r := reg.active(); r != nil && reg.desired == toRemove && slices.ContainsFunc(added, reg.sharesQueue) {
+			leaving = append(leaving, r)
+		}
+	}
 	if !stopped {
 		c.registrations = append(c.registrations, added...)
 	}
@@ -62,7 +68,11 @@ func (c *Container) Add(ctx context.Context, specs ...Spec) error {
 	if stopped {
 		return wire.ErrClosed
 	}
-	return c.start(ctx, added, !c.inOutage(), toRemove)
+	if len(leaving) == 0 {
+		return c.start(ctx, added, !c.inOutage(), toRemove)
+	}
+	c.later(func(ctx context.Context) error { return c.startAfter(ctx, leaving, added) }) // the caller may be one of their handlers
+	return nil
 }
 
 // dropTemporaryQueues forgets those that listeners declared and nobody listens

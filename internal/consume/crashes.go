@@ -4,16 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/transport"
 	"golang.org/x/time/rate"
 )
 
 const (
 	// A message is parked once this many noted calls with it have not returned.
 	maxCrashes = 3
+	crashNote  = "crash"
 	// Most unexplained redeliveries are another replica's requeues, so few are looked into.
 	examineEvery = 5 * time.Second
 	noteTimeout  = 5 * time.Second
@@ -56,41 +58,67 @@ func (f *crashFinder) arrived(j *job) {
 	j.suspect = j.unexplained && f.looking()
 }
 
-// note returns the most notes that any of the jobs has, and adds one for all if that is below limit.
-// remove takes away those that are for just these jobs. Notes that stay expire.
-func (f *crashFinder) note(ctx context.Context, jobs []*job, limit int) (notes int, remove func()) {
-	names := make([]string, len(jobs))
-	for i, j := range jobs {
-		names[i] = strconv.FormatUint(uint64(fingerprintOf(j.sub.source.queue.name, &j.raw)), 16)
+// note returns the most notes that name any one of the jobs. If that is below limit, it adds own, which names them all.
+func (f *crashFinder) note(ctx context.Context, jobs []*job, limit int) (most int, own transport.Note) {
+	own.Kind = crashNote
+	for _, j := range jobs {
+		own.Messages = append(own.Messages, fingerprintOf(j.sub.source.queue.name, &j.raw))
 	}
-	f.ask(ctx, func(ctx context.Context) (err error) {
-		notes, err = f.queue.transport.AddCrashNote(ctx, f.queue.name, names, limit)
-		return err
+	noted := f.ask(ctx, func(ctx context.Context) error {
+		notes, err := f.queue.transport.Notes(ctx, f.queue.name, crashNote, nil)
+		counts := map[fingerprint]int{}
+		for _, note := range notes {
+			for _, id := range note.Messages {
+				counts[id]++
+			}
+		}
+		for _, id := range own.Messages {
+			most = max(most, counts[id])
+		}
+		if err != nil || most >= limit {
+			return err
+		}
+		return f.queue.transport.PutNote(ctx, f.queue.name, own)
 	})
-	return notes, func() {
-		f.ask(ctx, func(ctx context.Context) error { return f.queue.transport.ClearCrashNotes(ctx, f.queue.name, names) })
+	for _, j := range jobs {
+		j.noted = noted
 	}
+	return most, own
 }
 
-// ask charges the broker's time to the allowance. After a failure only a quorum queue's own count remains.
-func (f *crashFinder) ask(ctx context.Context, request func(context.Context) error) {
+// remove takes away one note like own, or all of them. Notes that stay expire.
+func (f *crashFinder) remove(ctx context.Context, own transport.Note, all bool) {
+	f.ask(ctx, func(ctx context.Context) error {
+		first := true
+		_, err := f.queue.transport.Notes(ctx, f.queue.name, crashNote, func(note transport.Note) (remove bool) {
+			if remove = (first || all) && slices.Equal(note.Messages, own.Messages); remove {
+				first = false
+			}
+			return remove
+		})
+		return err
+	})
+}
+
+// ask charges a wait to the allowance. After a failure only a quorum queue's own count remains.
+func (f *crashFinder) ask(ctx context.Context, request func(context.Context) error) (ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
 	began := now()
-	if err := request(ctx); err != nil {
+	if ok = request(ctx) == nil; !ok {
 		f.suspects.Store(0)
 		f.allowance.Store(0)
 	}
 	f.allowance.Add(int64(began - now()))
+	return ok
 }
 
-func (j *job) suspected() bool { return j.suspect && j.sub.source.crashes.looking() }
+func (j *job) suspected() bool { return j.noted || (j.suspect && j.sub.source.crashes.looking()) }
 
 // investigate handles the worker's jobs under one note, or one at a time if any had a note.
 func (w *worker) investigate(crashes *crashFinder) {
-	if notes, remove := crashes.note(w.settling, w.jobs, 1); notes == 0 {
-		w.attempt(now(), false)
-		remove()
+	if notes, own := crashes.note(w.settling, w.jobs, 1); notes == 0 {
+		w.attemptUnder(crashes, own, false)
 		return
 	}
 	for _, j := range slices.Clone(w.jobs) {
@@ -105,11 +133,37 @@ func (w *worker) attemptAlone(j *job) {
 		w.settler.drop(j)
 		return
 	}
-	notes, remove := j.sub.source.crashes.note(w.settling, w.jobs, maxCrashes)
-	if notes >= maxCrashes {
-		w.parker.parkNow(j, fmt.Errorf("the process ended at least %d times while it was handling this message", notes))
-	} else {
-		w.attempt(now(), true)
+	crashes := j.sub.source.crashes
+	notes, own := crashes.note(w.settling, w.jobs, maxCrashes)
+	if notes < maxCrashes {
+		w.attemptUnder(crashes, own, true)
+		return
 	}
-	remove()
+	w.parker.parkNow(j, fmt.Errorf("the process ended at least %d times while it was handling this message", notes))
+	crashes.remove(w.settling, own, true)
+}
+
+// attemptUnder makes the attempt that a note is for. The note goes when the call returns or is cancelled,
+// since a stop may then end the process. Earlier notes go only with a success, since the retry may be what crashes.
+func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone bool) {
+	first := w.jobs[0]
+	removed := make(chan struct{})
+	unwatch := context.AfterFunc(first.sub.handling, func() {
+		defer close(removed)
+		crashes.remove(w.settling, own, false)
+	})
+	succeeded := w.attempt(now(), alone)
+	if w.settings.AcknowledgeMode == config.AcknowledgeManual && (alone || crashes.allowance.Load() > 0) {
+		crashes.ask(w.accepting, func(ctx context.Context) error { // its work may go on in another goroutine
+			ctx, cancel := context.WithTimeout(ctx, shortPause)
+			defer cancel()
+			eventually(ctx, func() bool { return first.open.Load() == nil })
+			return nil
+		})
+	}
+	if unwatch() {
+		crashes.remove(w.settling, own, succeeded)
+	} else {
+		<-removed
+	}
 }

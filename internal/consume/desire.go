@@ -36,6 +36,10 @@ func (reg *registration) active() *run {
 	return reg.latest
 }
 
+func (reg *registration) sharesQueue(other *registration) bool {
+	return slices.ContainsFunc(reg.Queues, func(q string) bool { return slices.Contains(other.Queues, q) })
+}
+
 // callerKey finds, in the context that a listener's function is given, whose it is.
 type callerKey struct{}
 
@@ -70,35 +74,44 @@ func (c *Container) change(ctx context.Context, name string, desired desire) err
 		c.dropTemporaryQueues(reg.Spec)
 	}
 	reconcile := func(ctx context.Context) error {
-		if desired != toRun {
-			return hurry(ctx, stopping)
+		if desired == toRun {
+			return c.startAfter(ctx, stopping, regs)
 		}
-		for _, r := range stopping {
-			select {
-			case <-r.done:
-			case <-ctx.Done():
-				c.desire(regs, toPause, false)
-				return ctx.Err()
-			}
-		}
-		return c.start(ctx, regs, !c.inOutage(), toPause)
+		return hurry(ctx, stopping)
 	}
 
 	// A handler cannot wait for its own listener, and wants no further message to start.
-	own, _ := ctx.Value(callerKey{}).(caller)
-	if !slices.Contains(stopping, own.run) {
-		if desired == toPause {
-			return errors.Join(reconcile(ctx), c.awaitCalls(ctx, regs, own.run))
-		}
-		return reconcile(ctx)
+	switch own, _ := ctx.Value(callerKey{}).(caller); {
+	case slices.Contains(stopping, own.run):
+		own.run.abandon()
+		c.later(reconcile)
+		return nil
+	case desired == toPause:
+		return errors.Join(reconcile(ctx), c.awaitCalls(ctx, regs, own.run))
 	}
-	own.run.abandon()
+	return reconcile(ctx)
+}
+
+// later makes a change that its caller cannot wait for. The stops that it waits for have their own limits.
+func (c *Container) later(change func(context.Context) error) {
 	c.background.Go(func() {
-		if err := reconcile(context.Background()); err != nil && c.life.Err() == nil {
-			own.run.log.Warn("the change that the handler asked for failed", "error", err)
+		if err := change(context.Background()); err != nil && c.life.Err() == nil {
+			c.env.Log.Warn("a change of listeners failed in the background", "error", err)
 		}
 	})
-	return nil
+}
+
+// startAfter starts regs once the runs have stopped. After a failure they are paused.
+func (c *Container) startAfter(ctx context.Context, stopping []*run, regs []*registration) error {
+	for _, r := range stopping {
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			c.desire(regs, toPause, false)
+			return ctx.Err()
+		}
+	}
+	return c.start(ctx, regs, !c.inOutage(), toPause)
 }
 
 // desire sets what listeners should be doing, and returns those of their runs that are stopping.

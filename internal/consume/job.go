@@ -20,6 +20,7 @@ type job struct {
 	entry    ackEntry // unused in a part
 	// place is its delivery's turn in the subscription: the delivery tag, unless that was out of order.
 	place uint64
+	mark  mark // set only where there is a [returned]
 	// batch and index say where a part is from. unpacked is the batch that a delivery has become.
 	batch    *producerBatch
 	index    int

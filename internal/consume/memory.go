@@ -2,8 +2,10 @@ package consume
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"hash/fnv"
+	"maps"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -14,17 +16,23 @@ import (
 // memorySize bounds each of a memory's two generations.
 const memorySize = 1 << 15
 
-// fingerprint tells messages apart by their queue, id, stored count and body.
-// It is the same in every process.
-type fingerprint uint64
+// fingerprint tells messages apart by their queue, stored count, body and id, or
+// without an id by what else their sender gave them. It is the same in every process.
+type fingerprint = uint64
 
 func fingerprintOf(queue string, raw *amqp.Delivery) fingerprint {
 	numbers := binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(raw.Body))
 	numbers = binary.BigEndian.AppendUint32(numbers, uint32(len(raw.Body)))
 	numbers = binary.BigEndian.AppendUint32(numbers, uint32(wire.OriginOf(raw).Attempts))
+	text := append(append(numbers, queue...), raw.MessageId...)
+	if raw.MessageId == "" {
+		headers := maps.Clone(raw.Headers)
+		maps.DeleteFunc(headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
+		text = fmt.Append(text, raw.RoutingKey, raw.CorrelationId, raw.Type, raw.Timestamp.Unix(), headers)
+	}
 	hash := fnv.New64a()
-	hash.Write(append(append(numbers, queue...), raw.MessageId...))
-	return fingerprint(hash.Sum64())
+	hash.Write(text)
+	return hash.Sum64()
 }
 
 // record is what this process knows of a message that went back to its queue unchanged.
@@ -34,6 +42,8 @@ type record struct {
 	uncounted error
 	// parked is true if its copy is safe, and only its ack was lost.
 	parked bool
+	// noted is true once a call with it has had a crash note, so that its retries have one too.
+	noted bool
 	// acked says which parts of a producer batch need no further call.
 	acked []bool
 }

@@ -74,9 +74,7 @@ func (s *source) successorPriority() int {
 // cannot overtake, so that the queue is never without this listener.
 func (s *source) succeed(window, priority int) {
 	old, state := s.current, s.current.acker.state()
-	if s.orderedUntil = 0; old.leavesInOrder() && (s.share == nil || s.share.claimed) {
-		s.orderedUntil = now() + successionTime
-	}
+	s.left, _ = old.leaves()
 	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
 	if !s.settings.Exclusive && (harmless || (!s.ordered() && s.mayVanish())) {
 		if s.subscribeBeside(old, window, priority) && s.queue.traits.SingleActive && priority > old.priority {
@@ -85,6 +83,7 @@ func (s *source) succeed(window, priority int) {
 	}
 	if s.leave(old); s.current == old {
 		if cause := context.Cause(old.Life()); !errors.Is(cause, amqp.ErrClosed) { // the broker has not confirmed the close
+			s.left = nil
 			s.mindLoss(old, cause)
 		}
 		s.resubscribe(window, priority)

@@ -76,8 +76,8 @@ func (p *parker) tryToPark(j *job) {
 
 func (p *parker) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
 	q, f := j.sub.source.queue, j.failed
-	// A recoverer would be given only a part of an unreadable message, and the rest would be lost.
-	if p.Recover != nil && !f.declined && wire.Unreadable(&j.raw) == nil {
+	// A recoverer cannot be given a body past the inbound limit, which would then be lost.
+	if p.Recover != nil && !f.declined && !wire.IsStandIn(j.raw.Body) {
 		err := protectApart(func() error { return p.Recover(p.settling, f.call, f.cause) })
 		if f.declined = IsReject(err); !f.declined {
 			return transport.Ack, Recovered, err

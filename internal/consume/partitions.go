@@ -99,6 +99,9 @@ func (s *source) rebalance() {
 		if p.claimed = owned; holdsUp {
 			p.yields++
 		}
+		if !owned {
+			s.noteOrder(old)
+		}
 		s.succeed(window, s.priority())
 	}
 }

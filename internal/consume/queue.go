@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ type queue struct {
 	preparing sync.Mutex
 	prepared  bool // and traits is set
 	refusedAt atomic.Pointer[time.Time]
+	hasFailed atomic.Bool
 }
 
 // message is a delivery, or a part of a producer batch, with its history.
@@ -60,27 +62,36 @@ type message struct {
 
 // recall finds the history of a message that has just arrived.
 func (q *queue) recall(m *message) {
-	if m.raw.Redelivered {
-		r, known := q.memory.take(fingerprintOf(q.name, &m.raw))
-		if m.record, m.unexplained = r, !known; known {
-			return
-		}
-	}
 	if len(m.raw.Headers) > 0 {
 		origin, trips := wire.OriginOf(&m.raw), wire.Rejections(&m.raw, q.members)
 		m.history = history{attempts: origin.Attempts + trips, requeues: origin.Requeues + trips, due: origin.Due}
+		m.raw.Expiration = cmp.Or(m.raw.Expiration, origin.Expiration)
+	}
+	if m.raw.Redelivered {
+		r, known := q.memory.take(fingerprintOf(q.name, &m.raw))
+		if m.unexplained = !known; known {
+			m.record = r
+		}
 	}
 }
 
 // remember keeps a record for a message that is going back unchanged.
 func (q *queue) remember(m *message, r record) { q.memory.put(fingerprintOf(q.name, &m.raw), r) }
 
+// deliveryCount ignores the count that a message has brought to a classic queue.
+func (q *queue) deliveryCount(raw *amqp.Delivery) int {
+	if q.prepared && !q.traits.Quorum {
+		return 0
+	}
+	return wire.DeliveryCount(raw)
+}
+
 // unfit returns why a delivery must be parked without a call, or nil.
 func (q *queue) unfit(raw *amqp.Delivery) error {
 	if err := wire.Unreadable(raw); err != nil {
 		return fmt.Errorf("%w: %w", public.ErrUndecodable, err)
 	}
-	if count := wire.DeliveryCount(raw); count >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters) {
+	if count := q.deliveryCount(raw); count >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters) {
 		return fmt.Errorf("the message came back to its queue %d times unsettled, which is near the broker's delivery limit", count)
 	}
 	return nil
@@ -93,7 +104,7 @@ func (q *queue) unpacks(raw *amqp.Delivery) bool {
 
 // canRequeue reports whether the broker can take a message back at no risk.
 func (q *queue) canRequeue(m *message) bool {
-	return !m.isPart && wire.DeliveryCount(&m.raw) < maxRequeues
+	return !m.isPart && q.deliveryCount(&m.raw) < maxRequeues
 }
 
 // needsCopy reports whether a failed message's count should go in a header,
@@ -103,12 +114,12 @@ func (q *queue) needsCopy(m *message) bool {
 }
 
 // canCopy reports whether a copy may take the place of a failed message. A copy
-// has no expiration or user id, so only retry.delays makes one of a message with those.
+// has no user id, so only retry.delays makes one of a message with that.
 func (q *queue) canCopy(m *message) bool {
 	if at := q.refusedAt.Load(); q.traits.Temporary || (at != nil && time.Since(*at) < refusalPause) {
 		return false
 	}
-	return len(q.settings.Retry.Delays) > 0 || (m.raw.Expiration == "" && m.raw.UserId == "")
+	return len(q.settings.Retry.Delays) > 0 || m.raw.UserId == ""
 }
 
 // tier returns the delay of the retry queue for the next part of a pause, or 0 if it is too short for one.
@@ -119,6 +130,13 @@ func tier(left time.Duration) (delay time.Duration) {
 		}
 	}
 	return delay
+}
+
+// prepareTier declares the first retry queue ahead of its use. If that fails, the first copy finds out.
+func (q *queue) prepareTier(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
+	defer cancel()
+	_ = q.transport.PrepareReturn(ctx, q.name, wire.PauseTiers[0])
 }
 
 // copyBack stores a copy of m, with its history, that joins the queue after delay.

@@ -40,6 +40,9 @@ func (s *source) advise(blocked int) advice {
 	}
 	a := s.sizer.advise(busy, blocked)
 	a.window = min(a.window, s.sizer.limitFor(int(s.returns.Load())))
+	if s.current != nil && len(s.current.returned.waiting()) > 0 {
+		a.window = min(a.window, passingDepth*(s.capacity()+blocked))
+	}
 	return a
 }
 

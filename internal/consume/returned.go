@@ -2,11 +2,9 @@ package consume
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
@@ -16,8 +14,8 @@ const (
 	// A window that is too small for the returned messages grows by these factors. Each try
 	// returns what it took, so there should be few; the first is small for the sake of slow handlers.
 	firstGrowth, laterGrowth = 4, 32
-	// A subscription whose first delivery comes this soon after its predecessor's end has followed it directly.
-	successionTime = time.Second
+	// The window has this many messages for each that the workers can handle while others wait in order.
+	passingDepth = 4
 )
 
 // returned puts the messages that have come back to a quorum queue in order again.
@@ -27,12 +25,11 @@ const (
 // a message's delivery count, so sorting by that restores the order. It takes all of them,
 // and until a subscription has seen their end it starts none.
 //
+// Each such taking brings them nearer to the delivery limit. So a subscription that leaves them in order
+// passes their marks on, and if the first mark fits, its successor takes few enough to finish before a stop.
+//
 // The nil returned is that of a classic queue, or of a listener without order.
 type returned struct {
-	// keepsPlace is true if the subscription's successor comes before other replicas.
-	keepsPlace bool
-	// A first delivery before orderedUntil is of messages that the predecessor left in order.
-	orderedUntil time.Duration
 	// began is signalled when the first job is held.
 	began chan struct{}
 	// any is true if the first delivery had come back, passing once deliveries
@@ -41,27 +38,25 @@ type returned struct {
 
 	mu   sync.Mutex
 	jobs []*job
+	// expected are the marks of those that are known to wait in order.
+	expected []mark
 }
 
-func (s *source) newReturned(ctx context.Context) *returned {
+func (s *source) newReturned() *returned {
 	if !s.ordered() || !s.queue.traits.Quorum {
 		return nil
 	}
-	return &returned{keepsPlace: s.keepsPlace(ctx), orderedUntil: s.orderedUntil, began: make(chan struct{}, 1)}
+	return &returned{expected: s.left, began: make(chan struct{}, 1)}
 }
 
-// keepsPlace reports whether a subscription's successor would come before the standbys.
-func (s *source) keepsPlace(ctx context.Context) bool {
-	if s.share != nil {
-		return s.share.claimed
+// waiting returns the marks of the messages that wait in order behind those delivered.
+func (r *returned) waiting() []mark {
+	if r == nil {
+		return nil
 	}
-	if !s.queue.traits.SingleActive {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, quietTime)
-	defer cancel()
-	session, err := s.Transport.Session(ctx)
-	return err == nil && session.BrokerMajor() >= 4
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.expected
 }
 
 // gathering reports whether deliveries are being held.
@@ -79,10 +74,14 @@ func (r *returned) holds(j *job) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if !r.any.Load() {
-		r.passing.Store(j.received < r.orderedUntil)
+		if !beginsWith(r.expected, j.mark) {
+			r.expected = j.sub.source.takeOrderNotes(j.mark)
+		}
+		r.passing.Store(r.expected != nil)
 		r.any.Store(true)
 	}
 	if r.passing.Load() {
+		r.expected = r.expected[slices.Index(r.expected, j.mark)+1:]
 		return false
 	}
 	if r.jobs = append(r.jobs, j); len(r.jobs) == 1 {
@@ -103,26 +102,17 @@ func (r *returned) release() {
 	for _, j := range r.jobs {
 		j.sub.accept(j)
 	}
-	r.jobs = nil
+	r.jobs, r.expected = nil, nil
 	r.complete.Store(true)
-}
-
-// leavesInOrder reports whether its successor would find the queue in order if the subscription closed now.
-func (s *subscription) leavesInOrder() bool {
-	r := s.returned
-	if r == nil || !r.keepsPlace {
-		return false
-	}
-	if !r.complete.Load() {
-		return r.passing.Load() && s.acker.state().unsettled == 0
-	}
-	return slices.IsSortedFunc(s.acker.unsettled(), func(a, b *job) int { return cmp.Compare(a.place, b.place) })
 }
 
 // mayHandBack is false if the successor would only have to take the same messages again.
 func (s *subscription) mayHandBack() bool {
-	r := s.returned
-	return r == nil || !r.any.Load() || s.leavesInOrder()
+	if s.returned == nil || !s.returned.any.Load() {
+		return true
+	}
+	_, inOrder := s.leaves()
+	return inOrder
 }
 
 // gather waits for the last returned message, or subscribes anew if the window has no room for it.

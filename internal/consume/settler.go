@@ -54,16 +54,19 @@ func (s *settler) finish(j *job) {
 	}
 }
 
-// drop lets go of a job that goes back with its channel, and spends no attempt.
-// The rest of a started producer batch is copied so that no part repeats, except
-// where that would put it out of order.
+// drop lets go of a job that goes back with its channel, and spends no attempt. Unless that would
+// put it out of order, it is copied if it is the rest of a started producer batch, so that no
+// part repeats, or if it has failed here and been back before, so that stops do not use up the delivery limit.
 func (s *settler) drop(j *job) {
-	if j.batch == nil || !j.batch.started.Load() || s.ordered() || j.sub.gone() {
+	q := j.sub.source.queue
+	splits := j.batch != nil && j.batch.started.Load()
+	nearsLimit := j.calls > 0 && j.attempts > 0 && j.uncounted == nil && q.deliveryCount(&j.raw) > 0 && q.canCopy(&j.message)
+	if (!splits && !nearsLimit) || s.ordered() || j.sub.gone() {
 		s.leaveUnsettled(j)
 		return
 	}
 	s.copies.add(j, func(j *job) {
-		if j.sub.gone() || j.sub.source.queue.copyBack(s.settling, &j.message, 0) != nil {
+		if j.sub.gone() || q.copyBack(s.settling, &j.message, 0) != nil {
 			s.leaveUnsettled(j)
 		} else {
 			s.settle(j, transport.Ack)
@@ -165,6 +168,9 @@ func (s *settler) postpone(j *job) {
 	if f := j.failed; f != nil && f.outcome == Delayed && j.keptAt.IsZero() && slices.Contains(s.settings.Retry.Delays, f.wait) {
 		delay = f.wait
 	}
+	if copies && delay == 0 && s.settings.MaxRequeueDelay >= longPause && !q.hasFailed.Swap(true) {
+		s.steps.Go(func() { q.prepareTier(s.accepting) })
+	}
 	switch {
 	case j.sub.gone():
 		s.drop(j)
@@ -179,7 +185,7 @@ func (s *settler) postpone(j *job) {
 		}
 	// A replaced subscription frees no room by a requeue, so the retry would wait behind all that is slowed.
 	case j.failed != nil && q.canRequeue(&j.message) && (!s.pacer.slowed() || !j.sub.cancelled.Load()):
-		q.remember(&j.message, record{history: history{attempts: j.attempts, requeues: j.requeues}})
+		q.remember(&j.message, record{history: history{attempts: j.attempts, requeues: j.requeues}, noted: j.noted})
 		s.announce(j, j.failed.outcome)
 		s.settle(j, transport.Requeue)
 	default:

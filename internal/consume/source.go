@@ -41,8 +41,8 @@ type source struct {
 	// ceiling bounds the window after one has outlasted the consumer timeout.
 	ceiling int
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
-	// orderedUntil is for the next subscription's [returned].
-	orderedUntil time.Duration
+	// left is what the last subscription has left in order for the next one.
+	left []mark
 	// gathered is the latest subscription that was made to find the end of the returned messages,
 	// and lostHolding is how many of those a lost subscription is known to have left.
 	gathered    *subscription
@@ -69,7 +69,7 @@ func (s *source) sawDelivery(j *job) {
 		s.standby.Store(false)
 	}
 	if j.unexplained {
-		s.returns.Store(int32(max(wire.DeliveryCount(&j.raw), 1)))
+		s.returns.Store(int32(max(s.queue.deliveryCount(&j.raw), 1)))
 	} else if !j.raw.Redelivered && s.returns.Load() != 0 {
 		s.returns.Store(0)
 	}
@@ -119,7 +119,7 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	}
 	before, _ := s.Transport.Inspect(ctx, s.from) // if that fails, the subscription tells why
 	s.standby.Store(s.queue.traits.SingleActive && before.Consumers > 0)
-	if s.orderedUntil = 0; s.share != nil {
+	if s.share != nil {
 		s.share.claimed = s.share.owned()
 	}
 	if before.Consumers > 0 && s.mayOvertake() && s.lastArrival.Load() == 0 && s.lostAt.IsZero() {
@@ -154,14 +154,13 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 	if s.share != nil {
 		c.Partition, c.Member = s.from, s.share.group.Member
 	}
-	returned := s.newReturned(ctx)
 	consumer, err := s.Transport.Subscribe(ctx, c)
 	if err != nil {
 		return err
 	}
 	s.sizer.sawRoundTrip(consumer.RoundTrip())
 	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
-	s.current.returned, s.current.priority = returned, priority
+	s.current.returned, s.current.priority, s.left = s.newReturned(), priority, nil
 	s.subscriptions.Go(s.current.read)
 	if s.trouble.Swap(nil) != nil {
 		s.log.Info("subscribed", "queue", s.from)
@@ -267,7 +266,7 @@ func (s *source) lost() {
 	cause := context.Cause(sub.life)
 	s.note(cause)
 	s.mindLoss(sub, cause)
-	if r := sub.returned; r != nil && r.any.Load() && (s.ceiling < maxWindow || !sub.leavesInOrder()) {
+	if r := sub.returned; r != nil && r.any.Load() && (s.ceiling < maxWindow || !sub.mayHandBack()) {
 		s.ceiling = maxWindow // it takes the whole window to put them in order again
 		return
 	}
@@ -298,17 +297,17 @@ func (s *source) note(err error) {
 
 // finish ends a subscription gracefully.
 func (s *source) finish(sub *subscription) {
-	if s.share != nil {
+	switch {
+	case s.share != nil:
 		sub.handOver(s.settling)
-		s.leave(sub)
-		return
-	}
-	if s.keepsOrder() {
+	case s.keepsOrder():
 		sub.drain(s.settling, s.cancelMayReorder(sub) && sub.Window() < transport.NoWindow)
-		s.leave(sub)
+	default:
+		sub.cancel(s.settling)
+		sub.await(s.settling, sub.finished)
+		sub.close()
 		return
 	}
-	sub.cancel(s.settling)
-	sub.await(s.settling, sub.finished)
-	sub.close()
+	s.noteOrder(sub)
+	s.leave(sub)
 }

@@ -131,6 +131,9 @@ func (s *subscription) timedOut() bool {
 func (s *subscription) receive(j *job) {
 	from, sizer := s.source, s.source.sizer
 	j.entry = ackEntry{job: j, tag: j.raw.DeliveryTag, size: int64(len(j.raw.Body))}
+	if s.returned != nil {
+		j.mark = fingerprintOf(from.from, &j.raw) + mark(wire.Returns(&j.raw))
+	}
 	state, open := s.acker.enter(&j.entry)
 	if !open {
 		return

@@ -53,16 +53,18 @@ func (w *worker) process(began time.Duration) {
 	}
 }
 
-// attempt calls the handler, and again for what is retried in place.
-func (w *worker) attempt(began time.Duration, alone bool) {
+// attempt calls the handler, and again for what is retried in place. It reports whether the last call succeeded.
+func (w *worker) attempt(began time.Duration, alone bool) (succeeded bool) {
 	for len(w.jobs) > 0 {
 		if w.await(alone) {
 			began = now()
 		}
 		if w.jobs = slices.DeleteFunc(w.jobs, w.passOver); len(w.jobs) == 0 {
-			return
+			return false
 		}
 		err := w.call(began)
+		_, failure := w.calls[0].Settled()
+		succeeded = err == nil && failure == nil
 
 		var due time.Time
 		w.jobs = w.jobs[:0]
@@ -82,6 +84,7 @@ func (w *worker) attempt(began time.Duration, alone bool) {
 			began = now()
 		}
 	}
+	return succeeded
 }
 
 // await returns once the jobs may start, or no longer will. It reports whether it may have waited.

@@ -54,11 +54,10 @@ type Transport interface {
 	PrepareReturn(ctx context.Context, queue string, delay time.Duration) error
 	// Return stores a copy of d, marked with origin, that joins the end of queue after delay.
 	Return(ctx context.Context, queue string, d *amqp.Delivery, origin wire.Origin, delay time.Duration) error
-	// AddCrashNote returns the most notes that name any one of these messages
-	// of queue. If that is below limit, it adds a note that names them all.
-	AddCrashNote(ctx context.Context, queue string, messages []string, limit int) (int, error)
-	// ClearCrashNotes removes the notes that name just these messages.
-	ClearCrashNotes(ctx context.Context, queue string, messages []string) error
+	// PutNote keeps a note about messages of queue for six hours.
+	PutNote(ctx context.Context, queue string, note Note) error
+	// Notes returns those of a kind about messages of queue, and removes those that remove, unless nil, asks for.
+	Notes(ctx context.Context, queue, kind string, remove func(Note) bool) ([]Note, error)
 
 	// Session waits for the consuming connection, on which administration is
 	// done because no resource alarm blocks it. Nothing may be published on it.

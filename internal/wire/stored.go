@@ -16,6 +16,8 @@ const (
 	HeaderAttempts = "x-springhare-attempts"
 	HeaderRequeues = "x-springhare-requeues"
 	HeaderDue      = "x-springhare-retry-at"
+	// headerExpiration keeps the property, which would cut the copy's pause short.
+	headerExpiration = "x-springhare-expiration"
 )
 
 // Headers of a parked message. The first four are Spring's.
@@ -55,6 +57,8 @@ type Origin struct {
 	Requeues int
 	// Due, unless zero, is the earliest time for the next attempt.
 	Due time.Time
+	// Expiration is the property as it was first sent.
+	Expiration string
 	// Returned is true of a message that Springhare sent back to its queue.
 	Returned bool
 }
@@ -63,14 +67,15 @@ type Origin struct {
 func OriginOf(d *amqp.Delivery) Origin {
 	attempts, returned := Int(d.Headers[HeaderAttempts])
 	if !returned { // a policy can make the broker deliver a delayed send before it is due
-		return Origin{Exchange: d.Exchange, Key: d.RoutingKey, Due: timeIn(d.Headers, headerDelayDue)}
+		return Origin{Exchange: d.Exchange, Key: d.RoutingKey, Due: timeIn(d.Headers, headerDelayDue), Expiration: d.Expiration}
 	}
 	exchange, _ := Text(d.Headers[HeaderExchange])
 	key, _ := Text(d.Headers[HeaderKey])
+	expiration, _ := Text(d.Headers[headerExpiration])
 	requeues, _ := Int(d.Headers[HeaderRequeues])
 	return Origin{
 		Exchange: exchange, Key: key, Attempts: count(attempts), Requeues: count(min(requeues, attempts)),
-		Due: timeIn(d.Headers, HeaderDue), Returned: true,
+		Due: timeIn(d.Headers, HeaderDue), Expiration: expiration, Returned: true,
 	}
 }
 
@@ -108,7 +113,7 @@ func VisibleHeaders(headers amqp.Table) map[string]any {
 
 func inTransit(name string) bool {
 	switch name {
-	case HeaderExchange, HeaderKey, HeaderAttempts, HeaderRequeues, HeaderDue:
+	case HeaderExchange, HeaderKey, HeaderAttempts, HeaderRequeues, HeaderDue, headerExpiration:
 		return true
 	}
 	return strings.HasPrefix(name, DelayHeaderPrefix)
@@ -135,6 +140,9 @@ func Returning(d *amqp.Delivery, origin Origin) amqp.Publishing {
 	}
 	if !origin.Due.IsZero() {
 		m.Headers[HeaderDue] = origin.Due.UnixMilli()
+	}
+	if origin.Expiration != "" {
+		m.Headers[headerExpiration] = origin.Expiration
 	}
 	return m
 }

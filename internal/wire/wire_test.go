@@ -40,10 +40,11 @@ func TestStoredHeaders(t *testing.T) {
 	returning := wire.Returning(&d, origin)
 	assert.Equal(t, amqp.Publishing{DeliveryMode: amqp.Persistent, MessageId: "m", Headers: amqp.Table{
 		"mine": "kept", "x-springhare-exchange": "shop", "x-springhare-routing-key": "order.new", "x-springhare-attempts": int64(2),
+		"x-springhare-expiration": "5",
 	}}, returning)
 
 	back := amqp.Delivery{RoutingKey: "orders", Headers: returning.Headers}
-	assert.Equal(t, wire.Origin{Exchange: "shop", Key: "order.new", Attempts: 2, Returned: true}, wire.OriginOf(&back))
+	assert.Equal(t, wire.Origin{Exchange: "shop", Key: "order.new", Attempts: 2, Expiration: "5", Returned: true}, wire.OriginOf(&back))
 	parked := wire.Parked(&back, wire.Failure{Reason: "why", Trace: "where", Attempts: 3}, wire.DefaultFrameSize).Headers
 	assert.IsType(t, time.Time{}, parked["x-springhare-parked-at"])
 	delete(parked, "x-springhare-parked-at")

@@ -3,6 +3,7 @@ package faults_test
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,6 +85,45 @@ func TestOrderThroughKillsInARow(t *testing.T) {
 				return service.Succeed
 			})
 			s.awaitAllHandled()
+			assertInOrder(t, order.all())
+		})
+	}
+}
+
+// One stop hands back a large window, since the handler has slowed down. Later ones must leave it alone.
+func TestRestartsDoNotReturnAnOrderedBacklogAgain(t *testing.T) {
+	t.Parallel()
+	for name, rolling := range map[string]bool{"one replica": false, "rolling": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const backlog, fast, restarts = 2000, 300, 8
+			s := newScenario(t)
+			s.NeedsVersion4()
+			s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 5, "x-single-active-consumer": rolling})
+			s.fill(backlog)
+			var order record[int]
+			var over atomic.Bool
+			worker := s.worker(func(_ context.Context, m *number) error {
+				if order.add(m.Body) > fast && !over.Load() {
+					time.Sleep(20 * time.Millisecond)
+				}
+				return nil
+			}, oneKey())
+			const settings = "listener.simple.shutdown-timeout: 2s"
+			app := s.Start(settings, worker)
+			s.awaitHandled(fast)
+			for range restarts {
+				s.awaitHandled(s.totals().handled + 2)
+				if old := app; rolling {
+					app = s.Start(settings, worker)
+					s.stop(old)
+				} else {
+					s.stop(old)
+					app = s.Start(settings, worker)
+				}
+			}
+			over.Store(true)
+			assert.Zero(t, s.awaitAllHandled().duplicates)
 			assertInOrder(t, order.all())
 		})
 	}

@@ -175,3 +175,19 @@ func TestForeignQuorumQueueDeletesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestStopsDuringARetryInPlaceDoNotUseUpTheDeliveryLimit(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 3})
+	s.fill(1)
+	const settings = "listener.simple.retry: {enabled: true, max-attempts: 100, initial-interval: 300ms, multiplier: 1}"
+	for range 5 {
+		failures := s.Log.Count("the handler failed")
+		app := s.Start(settings, s.worker(failing(1)))
+		testapp.Until(t, func() bool { return s.Log.Count("the handler failed") > failures }, "a failure")
+		s.stop(app)
+	}
+	s.Start(settings, s.worker(nil))
+	s.awaitAllHandled()
+}

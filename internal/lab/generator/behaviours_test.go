@@ -35,6 +35,7 @@ var behaviours = []behaviour{
 	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ int) service.Result { return take(ctx, 300*time.Millisecond) }},
 	{name: "exits-once", percent: 10, most: 1, handle: once(always(service.Exit)), disturbs: true},
 	{name: "exits", percent: 15, most: 1, suits: countsCrashes, handle: always(service.Exit), disturbs: true},
+	{name: "fails-then-exits", percent: 5, most: 1, suits: countsCrashes, handle: failThenExit, disturbs: true},
 	{name: "hangs-once", percent: 60, most: 1, suits: timesOut, handle: once(hang), disturbs: true},
 	{name: "hangs", percent: 50, most: 1, suits: timesOut, handle: hang, disturbs: true},
 	{name: "not-json", percent: 20, most: 2, spoil: func(m *amqp.Publishing) { m.Body = m.Body[:len(m.Body)-1] }},
@@ -79,6 +80,10 @@ func once(handle func(context.Context, int) service.Result) func(context.Context
 		}
 		return handle(ctx, before)
 	}
+}
+
+func failThenExit(_ context.Context, before int) service.Result {
+	return [...]service.Result{service.Fail, service.Exit}[before%2]
 }
 
 // hang outlasts the consumer timeout, and then heeds its context.

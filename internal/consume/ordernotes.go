@@ -1,0 +1,63 @@
+package consume
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/springhare/springhare/internal/transport"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// orderNoteTimeout is short, since all that a note saves is one more return of each message.
+const orderNoteTimeout = time.Second
+
+// mark is a fingerprint plus a count of returns, so that it fits only until the message is taken again.
+type mark = uint64
+
+func (s *source) orderNoteKind() string { return wire.Clip("order "+s.from, 255) }
+
+// noteOrder tells the next process of the messages that sub leaves in order.
+func (s *source) noteOrder(sub *subscription) {
+	if marks, _ := sub.leaves(); len(marks) > 0 && !sub.gone() {
+		ctx, cancel := context.WithTimeout(s.closing, orderNoteTimeout)
+		defer cancel()
+		_ = s.Transport.PutNote(ctx, s.queue.name, transport.Note{Kind: s.orderNoteKind(), Messages: marks}) // without it they are sorted
+	}
+}
+
+// takeOrderNotes removes the notes of earlier processes, and returns the marks that begin with first.
+func (s *source) takeOrderNotes(first mark) []mark {
+	ctx, cancel := context.WithTimeout(s.settling, orderNoteTimeout)
+	defer cancel()
+	notes, _ := s.Transport.Notes(ctx, s.queue.name, s.orderNoteKind(), func(transport.Note) bool { return true })
+	for _, note := range notes {
+		if beginsWith(note.Messages, first) {
+			return note.Messages
+		}
+	}
+	return nil
+}
+
+func beginsWith(marks []mark, first mark) bool { return len(marks) > 0 && marks[0] == first }
+
+// leaves returns the marks of the returned messages that its successor would find if
+// the subscription closed now, unless those would be out of order.
+func (s *subscription) leaves() (marks []mark, inOrder bool) {
+	if s.returned == nil {
+		return nil, false
+	}
+	marks, held := s.returned.waiting(), s.acker.unsettled()
+	switch {
+	case s.returned.gathering(), len(marks) > 0 && len(held) > 0, !slices.IsSortedFunc(held, func(a, b *job) int { return cmp.Compare(a.place, b.place) }):
+		return nil, false
+	case len(held) == 0:
+		return marks, true
+	}
+	marks = make([]mark, len(held))
+	for i, j := range held {
+		marks[i] = j.mark + 1
+	}
+	return marks, true
+}

@@ -1,0 +1,62 @@
+package listener_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/listener"
+)
+
+// leftByACrash makes a classic queue with one message that a consumer has had and not settled.
+func leftByACrash(t *testing.T, headers amqp.Table) *testapp.Broker {
+	t.Helper()
+	r := testapp.New(t)
+	r.Declare("work", nil)
+	r.Publish("work", amqp.Publishing{Body: []byte("1"), Headers: headers})
+	r.Raw(func(ch *amqp.Channel) error {
+		_, _, err := ch.Get("work", false)
+		return err
+	})
+	r.AwaitReady("work", 1)
+	return r
+}
+
+func TestAHandlerThatOutlivesAStopLeavesNoCrashNote(t *testing.T) {
+	t.Parallel()
+	r, started, release := leftByACrash(t, nil), make(chan struct{}), make(chan struct{})
+	defer close(release)
+	app := r.Start("listener.simple.shutdown-timeout: 1ms", listener.Handle("work", func(context.Context, *number) error {
+		close(started)
+		<-release
+		return nil
+	}))
+	testapp.Next(t, started)
+	r.AwaitReady("work.crashes", 1)
+	require.ErrorContains(t, app.Stop(testapp.Context(t)), "still being handled")
+	assert.Zero(t, r.Ready("work.crashes"))
+}
+
+func TestACrashNoteOutlastsAManualHandlersReturn(t *testing.T) {
+	t.Parallel()
+	r := leftByACrash(t, nil)
+	l, seen := spy(succeed[int])
+	app := r.Start("listener.simple.acknowledge-mode: manual", l)
+	held := testapp.Next(t, seen)
+	returned := time.Now()
+	testapp.Until(t, func() bool { return status(app).InFlight == 0 && r.Ready("work.crashes") == 0 }, "the note to go")
+	assert.Greater(t, time.Since(returned), 500*time.Millisecond)
+	assert.NoError(t, held.Ack())
+}
+
+func TestAClassicQueueIgnoresADeliveryCountFromElsewhere(t *testing.T) {
+	t.Parallel()
+	l, seen := spy(succeed[int])
+	leftByACrash(t, amqp.Table{"x-delivery-count": 19}).Start("", l)
+	assert.Equal(t, 1, testapp.Next(t, seen).Attempt)
+}
