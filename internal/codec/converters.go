@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -16,6 +17,9 @@ const (
 )
 
 var errJavaSerialized = errors.New("the body is a Java-serialized object, which only Java can read: give the sender a JSON message converter")
+
+// JSON is the converter for JSON, unless an application replaces it.
+var JSON = message.Converter{Marshal: json.Marshal, Unmarshal: json.Unmarshal}
 
 func builtinConverters() map[string]message.Converter {
 	return map[string]message.Converter{message.JSON: JSON, xmlType: {Marshal: xml.Marshal, Unmarshal: xml.Unmarshal}}
