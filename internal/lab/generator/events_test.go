@@ -45,8 +45,7 @@ var events = []event{
 	{name: "kill", percent: 10, most: 2, strike: kill, disturbs: true},
 	{name: "lost-confirms", percent: 10, most: 1, strike: loseConfirms, disturbs: true},
 	{name: "stuck-queue", percent: 5, most: 1, strike: suspendQueue, disturbs: true, suits: func(c *testCase) bool { return !c.consumerTimeout }},
-	{name: "broker-kill", percent: 8, most: 1, disturbs: true, suits: safeDeadLetters,
-		onNode: func(ctx context.Context, node *broker.Node) error { return node.Restart(ctx) }},
+	{name: "broker-kill", percent: 8, most: 1, disturbs: true, suits: safeDeadLetters, onNode: killNode},
 	{name: "alarm", percent: 8, most: 1, onNode: alarm},
 	{name: "alarm-then-broker-kill", percent: 3, most: 1, disturbs: true, suits: safeDeadLetters, onNode: alarmThenKill},
 }
@@ -153,10 +152,23 @@ func suspendQueue(r *run) {
 	require.NoError(r.t, err)
 }
 
+// killNode also does what the manual asks of an operator: it deletes a quorum
+// queue that was being created at the kill, and so never gets a leader.
+func killNode(ctx context.Context, node *broker.Node) error {
+	if err := node.Restart(ctx); err != nil {
+		return err
+	}
+	_, err := node.Eval(ctx, `Leaderless = fun() -> [Q || Q <- rabbit_amqqueue:list(), amqqueue:get_type(Q) == rabbit_quorum_queue,
+			ra_leaderboard:lookup_leader(element(1, amqqueue:get_pid(Q))) == undefined] end,
+		Still = fun(_, []) -> []; (_, Queues) -> timer:sleep(100), Queues -- (Queues -- Leaderless()) end,
+		[rabbit_amqqueue:delete(Q, false, false, <<"operator">>) || Q <- lists:foldl(Still, Leaderless(), lists:seq(1, 100))], ok`)
+	return err
+}
+
 func alarmThenKill(ctx context.Context, node *broker.Node) error {
 	err := node.SetMemoryAlarm(ctx)
 	take(ctx, time.Second)
-	return errors.Join(err, node.Restart(ctx))
+	return errors.Join(err, killNode(ctx, node))
 }
 
 func alarm(ctx context.Context, node *broker.Node) error {
