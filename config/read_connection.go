@@ -131,6 +131,8 @@ var surroundings = regexp.MustCompile(`^[\s\p{Z}]|[\s\p{Z}]$|^".*"$|^'.*'$|\s#`)
 func (s section) noteSurroundings(key, text string) {
 	if surroundings.MatchString(text) {
 		s.note(key, "is used as typed, with the spaces, quotes or comment around it")
+	} else if text == "" && s.isSet(key) {
+		s.note(key, "is empty; in YAML, a value that starts with # needs quotes")
 	}
 }
 

@@ -10,6 +10,41 @@ import (
 	"github.com/springhare/springhare/config"
 )
 
+// binding types a key into a binding in YAML's block style.
+func binding(key string) tree {
+	return yml("spring.rabbitmq.topology.queues:\n- name: q\n  bindings:\n  - exchange: e\n    key: " + key + "\n")
+}
+
+func TestACommentMayStandForAnEmptyKey(t *testing.T) {
+	for typed, want := range map[string]string{"# none for a fanout": "", "#none": "", `"" #`: "", "~ #": "", `"#"`: "#", "a.# #": "a.#"} {
+		assert.Equal(t, want, binding(typed).load(t).Topology.Queues[0].Bindings[0].Key, typed)
+	}
+}
+
+func TestASettingThatIsNotReadAsMeantGetsANotice(t *testing.T) {
+	dotEnv := func() tree {
+		return yml("spring.config.import: .env[.properties]").with(".env", "SPRING_RABBITMQ_VIRTUAL_HOST=hush")
+	}
+	for name, c := range map[string]struct {
+		files tree
+		want  string
+	}{
+		"variable in a file": {dotEnv(), ".env:1: SPRING_RABBITMQ_VIRTUAL_HOST: has no effect outside the environment; write spring.rabbitmq.virtual-host"},
+		"variable in a tree": {
+			yml("spring.config.import: configtree:s/").with("s/spring_rabbitmq_password", "hush"),
+			"s/spring_rabbitmq_password: spring_rabbitmq_password: has no effect outside the environment; write spring.rabbitmq.password",
+		},
+		"also exported":    {dotEnv().with("$SPRING_RABBITMQ_VIRTUAL_HOST", "v"), ""},
+		"in a placeholder": {dotEnv().with("application.properties", "spring.rabbitmq.virtual-host=${SPRING_RABBITMQ_VIRTUAL_HOST}"), ""},
+		"comment": {
+			yml("spring.rabbitmq.password: #hush"),
+			"application.yml:1: spring.rabbitmq.password: is empty; in YAML, a value that starts with # needs quotes",
+		},
+	} {
+		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want, strings.Join(c.files.load(t).Notices(), "\n")) })
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	queue := func(flow string) tree { return rabbit("topology.queues: [{" + flow + "}]") }
 	for _, c := range []struct {
@@ -61,6 +96,12 @@ func TestRefusals(t *testing.T) {
 		{queue("name: " + strings.Repeat("é", 128)), "at most 255 bytes"},
 		{queue("name: amq.q"), "reserves"},
 		{queue("name: q, bindings: [{key: k}]"), "bindings[0].exchange: is required"},
+		{binding("#"), "application.yml:5: spring.rabbitmq.topology.queues[0].bindings[0].key: is empty, since # starts a comment"},
+		{binding("#.created"), "# starts a comment"},
+		{binding("#  # everything\r\n- name: next"), "# starts a comment"},
+		{yml("spring.config.activate.on-profiles: prod"), "would always apply; did you mean on-profile?"},
+		{tree{"$SPRING_PROFILES_ACTIVE": "dev prod"}, "commas between them"},
+		{tree{"$SPRING_APPLICATION_JSON": `'{"spring.rabbitmq.password": "hush"}'`}, "$SPRING_APPLICATION_JSON:1: is not valid JSON"},
 		{yml("spring.config.import: none.yml"), "application.yml:1: spring.config.import: none.yml: file does not exist"},
 		{yml("spring.config.import: vault://u:hush@h"), "vault: imports are not supported"},
 		{yml("spring.config.activate.on-profile: a & b | c"), "parentheses"},

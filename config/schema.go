@@ -74,12 +74,14 @@ var renamedSpecs = []keySpec{
 	{name: "listener.direct.consumers-per-queue", successor: "listener.direct.concurrency"},
 }
 
-// bootOneKeys stood directly under listener before Boot 2.
-var bootOneKeys = []string{
+// bootOneSpecs stood directly under listener before Boot 2.
+var bootOneSpecs = each([]string{
 	"auto-startup", "acknowledge-mode", "concurrency", "max-concurrency", "prefetch", "transaction-size",
 	"default-requeue-rejected", "idle-event-interval", "retry.enabled", "retry.max-attempts",
 	"retry.initial-interval", "retry.multiplier", "retry.max-interval", "retry.stateless",
-}
+}, func(name string) keySpec {
+	return keySpec{name: "listener." + name, successor: "listener.simple." + name, age: 2}
+})
 
 func listenerSpecs(section string) []keySpec {
 	return slices.Concat(specsOf(section, listenerKeys...),
@@ -110,17 +112,13 @@ func retriesToAttempts(text string) (string, error) {
 
 func entryList(name string) []keySpec { return []keySpec{{name: name, shape: entries}} }
 
-func bootOneSpec(name string) keySpec {
-	return keySpec{name: "listener." + name, successor: "listener.simple." + name, age: 2}
-}
-
 var (
 	rootSchema = newSchema(
 		specsOf("", endpointKeys...), specsOf("", addressesKey), specsOf("", connectionKeys...),
 		specsOf("ssl.", tlsKeys...), specsOf("ssl.", tlsFileKeys...), specsOf("template.", templateKeys...),
 		listenerSpecs("listener.simple."), listenerSpecs("listener.direct."),
 		entryList("listener.named"), entryList("topology.exchanges"), entryList("topology.queues"),
-		renamedSpecs, each(bootOneKeys, bootOneSpec), unusedSpecs,
+		renamedSpecs, bootOneSpecs, unusedSpecs,
 	)
 	namedSchema    = newSchema(specsOf("", namedKey), listenerSpecs(""), []keySpec{{name: "consumers-per-queue", successor: "concurrency"}})
 	exchangeSchema = newSchema(specsOf("", exchangeKeys...), entryList("bindings"))

@@ -144,11 +144,8 @@ var likelyName = regexp.MustCompile(`^([A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[a-z-]+(\.[a-
 // hideSecretName withholds the name of a placeholder that may be part of a secret.
 func hideSecretName(err error, w *written) error {
 	unresolved, ok := errors.AsType[*placeholder.Error](err)
-	if !ok || !w.spec.secret {
-		return err
-	}
 	p := w.strongest()
-	if strings.TrimSpace(p.Text) == "${"+unresolved.Name+"}" || likelyName.MatchString(unresolved.Name) {
+	if !ok || !w.spec.secret || strings.TrimSpace(p.Text) == "${"+unresolved.Name+"}" || likelyName.MatchString(unresolved.Name) {
 		return err
 	}
 	return p.Diagnose(errors.New(`holds a placeholder that has no value or is circular; write a literal ${ as \${`))
@@ -185,14 +182,12 @@ func readKeys[T any](s section, prefix string, keys []key[T], t *T) {
 		if w == nil {
 			continue
 		}
-		err := k.read(t, in)
-		if err == nil {
-			continue
+		if err := k.read(t, in); err != nil {
+			if !k.secret && k.shape == word {
+				err = fmt.Errorf("%w, not %s%s", err, quote(w.strongest(), in.text), valueHint(k.name, in.text))
+			}
+			s.refuse(prefix+k.name, w.strongest().Diagnose(err))
 		}
-		if !k.secret && k.shape == word {
-			err = fmt.Errorf("%w, not %s%s", err, quote(w.strongest(), in.text), valueHint(k.name, in.text))
-		}
-		s.refuse(prefix+k.name, w.strongest().Diagnose(err))
 	}
 }
 

@@ -159,7 +159,9 @@ func (r *reader) checkOutsidePrefix(root section) {
 	hasEndpoint := slices.ContainsFunc([]*written{root.written["host"], root.written["addresses"]}, func(w *written) bool {
 		return w != nil && !isBlank(w.strongest())
 	})
+	folded := property.Fold(r.prefix)
 	for _, p := range r.Store.Written() {
+		r.noteVariable(p, folded)
 		if _, inside := p.Path.CutPrefix(r.path); r.prefix != defaultPrefix || inside || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
 			continue
 		}
@@ -171,6 +173,14 @@ func (r *reader) checkOutsidePrefix(root section) {
 	}
 	if r.prefix != defaultPrefix && len(root.written) == 0 && len(r.refusals) == 0 {
 		r.refusals = append(r.refusals, diagnostic{Key: r.prefix, Err: errors.New("is the prefix, but no file or variable has a setting under it")})
+	}
+}
+
+// noteVariable points out a variable in a file, such as .env, where its name is no key.
+func (r *reader) noteVariable(p *property.Property, foldedPrefix string) {
+	words, ok := strings.CutPrefix(property.Fold(p.Path.Name()), foldedPrefix)
+	if f := rootSchema.byWords[words]; ok && f != nil && r.Store.Get(p.Path.String()) == p && !r.isReferenced(p) {
+		r.notef(p, "has no effect outside the environment; write %s.%s", r.prefix, f.name)
 	}
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -114,11 +115,7 @@ func checkQueue(f *faults, section string, q *Queue) {
 	if q.MessageTTL > 0 && q.MessageTTL < time.Millisecond {
 		f.addf(section+"message-ttl", "must be at least 1ms, not %v", q.MessageTTL)
 	}
-	queueType, ok := q.Arguments["x-queue-type"]
-	if !ok {
-		queueType = q.Type
-	}
-	switch kind := fmt.Sprint(queueType); {
+	switch kind := fmt.Sprint(cmp.Or[any](q.Arguments["x-queue-type"], q.Type)); {
 	case q.Partitions > 0 && kind != "" && kind != string(Quorum):
 		f.addf(section+"type", "the partitions of %q are quorum queues, and cannot be %s", q.Name, kind)
 	case q.Partitions == 0 && kind != string(Quorum):

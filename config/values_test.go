@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -225,6 +226,7 @@ bad: {small: 300, api-key: "${UNSET}"}`).with("$APP_GRACE_PERIOD", "5s").with("$
 	require.ErrorContains(t, err, "application.yml:3: bad.small: is not a valid int8")
 	require.ErrorContains(t, err, "bad.api-key: placeholder ${UNSET}")
 	require.ErrorContains(t, cfg.Bind("app", app), "pointer")
+	require.ErrorContains(t, cfg.Bind("app", &struct{ To *url.URL }{}), "app.to: is one value, but a url.URL has no UnmarshalText")
 }
 
 func TestPrintingRevealsNoSecret(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/springhare/springhare/config/internal/profile"
 	"github.com/springhare/springhare/config/internal/property"
@@ -35,8 +36,12 @@ func controlKeys(doc property.Document) control {
 
 // isActive reports whether a document is active, and whether profiles decide that.
 func (w *walk) isActive(keys control) (active, gated bool) {
-	platforms := w.items(keys["spring.config.activate.oncloudplatform"])
-	if len(platforms) > 0 && property.Fold(platforms[0].Text) != w.platform() {
+	for key, props := range keys {
+		if rest, ok := strings.CutPrefix(key, "spring.config.activate."); ok && rest != "onprofile" && rest != "oncloudplatform" {
+			w.fail(props[0].Diagnose(errors.New("is not a key, so its document would always apply; did you mean on-profile?")))
+		}
+	}
+	if platforms := w.items(keys["spring.config.activate.oncloudplatform"]); len(platforms) > 0 && property.Fold(platforms[0].Text) != w.platform() {
 		return false, false
 	}
 	gates := slices.Concat(w.items(keys["spring.config.activate.onprofile"]), w.items(keys["spring.profiles"]))
@@ -74,11 +79,9 @@ func (w *walk) noteProfiles(keys control, specific bool) {
 		return
 	}
 	for _, key := range []string{"active", "include", "default", "group"} {
-		for _, item := range w.items(keys["spring.profiles."+key]) {
-			if !slices.Contains(w.Profiles, item.Text) {
-				w.fail(item.From.Diagnose(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
-				break
-			}
+		items := w.items(keys["spring.profiles."+key])
+		if i := slices.IndexFunc(items, func(item store.Item) bool { return !slices.Contains(w.Profiles, item.Text) }); i >= 0 {
+			w.fail(items[i].From.Diagnose(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
 		}
 	}
 }
@@ -110,7 +113,7 @@ func (w *walk) activeProfiles() []string {
 		switch chosen = chosen[1:]; {
 		case slices.Contains(profiles, item.Text):
 		case !profileName.MatchString(item.Text):
-			w.fail(item.From.Diagnose(fmt.Errorf("%q is not a profile name; a build's @token@ is not filled in here", firstWord.FindString(item.Text))))
+			w.fail(item.From.Diagnose(fmt.Errorf("%q is not a profile name; write names with commas between them, and no quotes or @token@ of a build", firstWord.FindString(item.Text))))
 		case len(profiles) == MaxProfiles:
 			w.fail(item.From.Diagnose(fmt.Errorf("passes the limit of %d active profiles", MaxProfiles)))
 			return nil

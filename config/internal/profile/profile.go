@@ -46,13 +46,11 @@ func (p *parser) accept(token string) bool {
 
 func (p *parser) expression() bool {
 	result := p.operand()
-	if len(p.tokens) > 0 && p.tokens[0] == "&" {
-		for p.accept("&") {
-			result = p.operand() && result
-		}
-		return result
+	hasAnd := false
+	for p.accept("&") {
+		result, hasAnd = p.operand() && result, true
 	}
-	for p.accept("|") {
+	for !hasAnd && p.accept("|") {
 		result = p.operand() || result
 	}
 	return result

@@ -60,11 +60,7 @@ func (s *Store) Written() []*property.Property {
 
 // strongest returns the cursors of the last layer among them.
 func strongest(cursors []Cursor) []Cursor {
-	i := len(cursors)
-	for i > 0 && cursors[i-1].Layer == cursors[len(cursors)-1].Layer {
-		i--
-	}
-	return cursors[i:]
+	return cursors[sort.Search(len(cursors), func(i int) bool { return cursors[i].Layer == cursors[len(cursors)-1].Layer }):]
 }
 
 // Entries groups cursors by the index that each is at, in order, and moves them

@@ -65,6 +65,8 @@ func (s *Store) open(cursors []Cursor, to reflect.Value) (any, error) {
 			return nil, c.Matched().Diagnose(errors.New("must be one value"))
 		}
 		return nil, nil
+	case t.Kind() == reflect.Struct && len(cursors) == 1 && cursors[0].Rest == "" && cursors[0].Text != "" && !cursors[0].FromEnv():
+		return nil, cursors[0].Diagnose(fmt.Errorf("is one value, but a %s has no UnmarshalText and takes keys below it", t))
 	case t.Kind() == reflect.Struct:
 		return fields(cursors, t), nil
 	case t.Kind() == reflect.Map:

@@ -23,9 +23,7 @@ func Properties(source, text string) ([]property.Document, error) {
 		case (line == "#---" || line == "!---") && strings.HasPrefix(lines[i], line):
 			docs, shared = append(docs, nil), &property.Source{Name: source}
 			continue
-		case line == "" || line[0] == '#' || line[0] == '!':
-			continue
-		case line[0] == '=' || line[0] == ':': // No key, as in a ===== rule. The library would leak a goroutine.
+		case line == "" || strings.ContainsAny(line[:1], "#!=:"): // A ===== rule has no key, and the library would leak a goroutine.
 			continue
 		case line == "spring:":
 			return nil, refuse(source, i+1, errors.New("looks like YAML; give the file a .yml name"))

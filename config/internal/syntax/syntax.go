@@ -3,6 +3,7 @@
 package syntax
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -39,9 +40,14 @@ func For(ext string) Parser {
 	return map[string]Parser{".yml": YAML, ".yaml": YAML, ".json": JSON, ".properties": Properties}[strings.ToLower(ext)]
 }
 
-// JSON reads JSON as the YAML that it is, but for two escapes.
+// JSON reads JSON as the YAML that it is, but for two escapes. YAML would take a comment for part of a key.
 func JSON(source, text string) ([]property.Document, error) {
-	return YAML(source, decodeEscapes(text))
+	docs, err := YAML(source, decodeEscapes(text))
+	bad, invalid := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(struct{})))
+	if invalid && (err != nil || strings.HasPrefix(bad.Error(), "invalid character '/'")) { // That message may quote part of a secret.
+		return nil, refuse(source, len(splitLines(text[:max(0, bad.Offset-1)])), errors.New("is not valid JSON; remove any // or /* comment, and check the quotes, commas and brackets"))
+	}
+	return docs, err
 }
 
 // Text decodes UTF-8, or what a byte order mark announces. Invalid bytes become

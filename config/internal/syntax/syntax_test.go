@@ -39,6 +39,18 @@ func TestJSON(t *testing.T) {
 	assert.Equal(t, []string{`0 f:1 a=é😀 / \ud83d\ude00`}, flat(t, JSON, `{"a":"\u00e9\ud83d\ude00 \/ \\ud83d\\ude00"}`))
 }
 
+func TestJSONErrorsSpeakOfJSON(t *testing.T) {
+	for _, text := range []string{
+		"{\n// note\n\"a\": 1}", "{\r\n/* note */ \"a\": 1}", "{\n\"a\": 1, // note\n\"b\": 2}", "{\n\"a\": 1}}", "{\n\"a\": \"hush",
+	} {
+		_, err := JSON("f", text)
+		require.Error(t, err, text)
+		assert.Regexp(t, `^f:2: is not valid JSON; .*comment`, err.Error())
+	}
+	assert.Equal(t, []string{"0 f:1 a=//b"}, flat(t, JSON, `{"a": "//b",}`))
+	assert.Empty(t, flat(t, JSON, ""))
+}
+
 func TestSavedFormsReadAlike(t *testing.T) {
 	const clean = "# é\na: é\nb: 2\n"
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
@@ -59,19 +71,22 @@ func TestErrorsNameTheCause(t *testing.T) {
 		merges += fmt.Sprintf("a%d: &a%[1]d {<<: [*a%d, *a%[2]d]}\n", i, i-1)
 	}
 	for text, want := range map[string]string{
-		"a:\n\tb: 1":              "f:2: .*tab",
-		"a:\n\u00a0\u00a0b: 1":    "f:2: .*non-breaking",
-		"a:\n  b:\u00a01":         "f:2: .*non-breaking",
-		"a:\n  b: 1\n  c：2\nd: 1": "f:3: .*full-width",
-		"a: 1\nb: @x@":            "f:2: .*Maven",
-		"a: 1\na: 2":              `f:2: repeats the key "a" of line 1`,
-		"a: {{ x }}":              "f:1: .*template",
-		"a=1\nb=2":                "f:1: .*properties",
-		"a\x00:\x00":              "UTF-16",
-		"a: &a [*a]":              "limit on a key",
-		"a: &a {<<: *a}":          "limit on a key",
-		bomb:                      "limit of 250000",
-		merges:                    "limit of 250000",
+		"a:\n\tb: 1":                    "f:2: .*tab",
+		"a:\n\u00a0\u00a0b: 1":          "f:2: .*non-breaking",
+		"a:\n  b:\u00a01":               "f:2: .*non-breaking",
+		"a:\n  b: 1\n  c：2\nd: 1":       "f:3: .*full-width",
+		"a: 1\nb: @x@":                  "f:2: .*Maven",
+		"a: 1\na: 2":                    `f:2: repeats the key "a" of line 1`,
+		"a: {{ x }}":                    "f:1: .*template",
+		"a:\n  b: {c: ${D:4}}":          "f:2: .*PLACEHOLDER.* in quotes",
+		"a:\n  b: [${D}]":               "f:2: .*PLACEHOLDER.* in quotes",
+		"a:\n  b: [{c: d, e: #}]\nf: 1": "f:2: .*# in quotes",
+		"a=1\nb=2":                      "f:1: .*properties",
+		"a\x00:\x00":                    "UTF-16",
+		"a: &a [*a]":                    "limit on a key",
+		"a: &a {<<: *a}":                "limit on a key",
+		bomb:                            "limit of 250000",
+		merges:                          "limit of 250000",
 	} {
 		_, err := Parser(YAML).Parse("f", []byte(text))
 		require.Error(t, err, text)

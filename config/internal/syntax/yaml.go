@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -99,6 +100,7 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]int, depth int, visi
 		if err := checkKey(key, own); err != nil {
 			return refuse(f.source.Name, key.Line, err)
 		}
+		value.LineComment = cmp.Or(value.LineComment, key.LineComment) // which has it when the value is empty
 		var err error
 		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
@@ -143,19 +145,17 @@ func checkKey(key *yaml.Node, own map[string]int) error {
 	return nil
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
 func (f *flattener) scalar(node *yaml.Node, path property.Path, line int) *property.Property {
 	p := &property.Property{Source: f.source, Path: path, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
-	if !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null" {
+	switch {
+	case !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null":
 		p.Text, p.Source = node.Value, p.WithFlaw(errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes"))
-	} else if node.Tag != "!!null" {
+	case node.Tag != "!!null":
 		p.Text, p.Source = node.Value, p.WithFlaw(flaw(node.Value, p.Quoted))
+	case node.Value == "" && wildcard.MatchString(node.LineComment):
+		p.Source = p.WithFlaw(errors.New("is empty, since # starts a comment in YAML; put the value in quotes"))
 	}
 	return p
 }
@@ -166,8 +166,9 @@ const (
 )
 
 var (
-	yamlError     = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 	gluedKey      = regexp.MustCompile(`^ *[\w.-]+:[\x{a0}\x{3000}]`)
+	wildcard      = regexp.MustCompile(`^#(\.\S+)?\s*($|\s#)`) // a comment that was meant as a binding key
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 
 	hints = []struct {
@@ -180,6 +181,7 @@ var (
 		{regexp.MustCompile("^```"), "remove the Markdown fence"},
 		{regexp.MustCompile(`^[^#]*[:-] +@[\w.-]+@`), "an @token@ is for Maven or Gradle to fill in; use a ${PLACEHOLDER}"},
 		{regexp.MustCompile("^[^#]*[:-] +[@%`*]"), "put a value that starts with @, %, ` or * in quotes"},
+		{regexp.MustCompile(`^[^#]*\s[\[{](([^}]*[:,] +)?\$\{|[^}]*: +#)`), "between { } or [ ], put a ${PLACEHOLDER} or a # in quotes"},
 		{regexp.MustCompile(`^[^#:]*：`), "the line has a full-width colon; use a plain one"},
 		{regexp.MustCompile(`^ *[\w.-]+[:=]\S`), `write a key, a colon and a space: "key: value"`},
 		{regexp.MustCompile(`^[^#]*[“”‘’]`), "the line has typographic quotes; use straight ones"},
@@ -189,9 +191,6 @@ var (
 // explain gives an error of the YAML library its line and its likely cause.
 func explain(source, text string, err error) error {
 	parts := yamlError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return refuse(source, 0, errors.New("is not valid YAML"))
-	}
 	lines := splitLines(text)
 	line, _ := strconv.Atoi(parts[1])
 	message := parts[2]

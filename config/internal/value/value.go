@@ -74,11 +74,10 @@ func Duration(text string, bare time.Duration) (time.Duration, error) {
 		}
 		return d.ToTimeDuration(), nil
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		return 0, errDuration
+	if d, err := time.ParseDuration(text); err == nil {
+		return d, nil
 	}
-	return d, nil
+	return 0, errDuration
 }
 
 const sizeUnits = "KMGT"
@@ -89,10 +88,7 @@ func Size(text string) (int64, error) {
 	if m == nil {
 		return 0, errSize
 	}
-	shift := 0
-	if m[2] != "" {
-		shift = 10 * (1 + strings.Index(sizeUnits, m[2]))
-	}
+	shift := 10 * strings.Index("B"+sizeUnits, m[2]) // 0 without a unit
 	n, err := Int[int64](m[1])
 	if err != nil || n > math.MaxInt64>>shift {
 		return 0, errSize
