@@ -2,7 +2,6 @@ package codec
 
 import (
 	"encoding/json"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"mime"
@@ -22,7 +21,7 @@ var errJavaSerialized = errors.New("the body is a Java-serialized object, which 
 var JSON = message.Converter{Marshal: json.Marshal, Unmarshal: json.Unmarshal}
 
 func builtinConverters() map[string]message.Converter {
-	return map[string]message.Converter{message.JSON: JSON, xmlType: {Marshal: xml.Marshal, Unmarshal: xml.Unmarshal}}
+	return map[string]message.Converter{message.JSON: JSON, xmlType: {Marshal: marshalXML, Unmarshal: unmarshalXML}}
 }
 
 // Untyped reports whether a content type says nothing of a body's format.

@@ -1,0 +1,35 @@
+package codec
+
+import (
+	"encoding"
+	"encoding/xml"
+	"errors"
+	"reflect"
+)
+
+// encoding/xml writes a list as one root for each item, and reads only the first root, with no error.
+var errXMLList = errors.New("an XML document has one root, so a list needs a struct around it")
+
+func marshalXML(value any) ([]byte, error) {
+	if isPlainList[xml.Marshaler, encoding.TextMarshaler](value) {
+		return nil, errXMLList
+	}
+	return xml.Marshal(value)
+}
+
+func unmarshalXML(data []byte, into any) error {
+	if isPlainList[xml.Unmarshaler, encoding.TextUnmarshaler](into) {
+		return errXMLList
+	}
+	return xml.Unmarshal(data, into)
+}
+
+// isPlainList reports whether value is or points to a list, other than of bytes, and implements neither interface.
+func isPlainList[XML, Text any](value any) bool {
+	switch value.(type) {
+	case XML, Text:
+		return false
+	}
+	v := reflect.Indirect(reflect.ValueOf(value))
+	return (v.Kind() == reflect.Slice || v.Kind() == reflect.Array) && v.Type().Elem().Kind() != reflect.Uint8
+}
