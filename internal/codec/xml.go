@@ -26,8 +26,8 @@ func unmarshalXML(data []byte, into any) error {
 
 // isPlainList reports whether value is or points to a list, other than of bytes, and implements neither interface.
 func isPlainList[XML, Text any](value any) bool {
-	switch value.(type) {
-	case XML, Text:
+	_, ownXML := value.(XML)
+	if _, ownText := value.(Text); ownXML || ownText {
 		return false
 	}
 	v := reflect.Indirect(reflect.ValueOf(value))
