@@ -187,6 +187,12 @@ func (k *Kit) routeRequest(ctx context.Context, send *publish.Send) (reply *amqp
 	for _, m := range copies {
 		k.deliverUntil(ctx, []*tracked{m}, (*tracked).idle)
 	}
+	// A listener that replies tells the requester of a failure only after it has settled the request.
+	telling, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	k.await(telling, func() bool {
+		return k.routing.replies[d.ReplyTo] != nil || !slices.ContainsFunc(copies, func(m *tracked) bool { return m.err != nil && m.final != "" })
+	})
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.routing.queued = append(k.routing.queued, copies...)

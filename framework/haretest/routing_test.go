@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/framework/haretest"
 	"github.com/springhare/springhare/internal/testapp"
@@ -199,4 +200,23 @@ func TestAPartitionedQueueIsRoutedAlike(t *testing.T) {
 		run()
 		assert.Equal(t, "ledger a", testapp.Next(t, keys))
 	})
+}
+
+func TestARoutedRequesterHearsOfAFailureThatIsSlowToSend(t *testing.T) {
+	slow := framework.SendMiddleware(func(next template.Sender) template.Sender {
+		return func(ctx context.Context, out *template.Outgoing) error {
+			time.Sleep(5 * time.Millisecond)
+			return next(ctx, out)
+		}
+	})
+	for _, mode := range []config.AcknowledgeMode{config.AcknowledgeAuto, config.AcknowledgeNone} {
+		cfg := config.Default()
+		cfg.Topology.Queues, cfg.Listener.AcknowledgeMode = []config.Queue{{Name: "quotes"}}, mode
+		app := haretest.Start(t, cfg, haretest.New(t, haretest.Routing()).Option(), slow)
+		require.NoError(t, app.Listen(listener.Reply("quotes", func(context.Context, *listener.Message[int]) (int, error) {
+			return 0, listener.Reject(errors.New("no price"))
+		})))
+		_, err := template.Request[int](t.Context(), app.Template(), "", "quotes", 1)
+		assert.ErrorAs(t, err, new(*template.RemoteError), mode)
+	}
 }

@@ -3,10 +3,12 @@ package consume
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -23,14 +25,21 @@ func (s *source) mayHaveStandby() bool {
 // mayOvertake reports whether a new subscription could break the order by starting beside an old one.
 func (s *source) mayOvertake() bool { return s.ordered() && !s.queue.traits.SingleActive }
 
-// awaitVacancy gives the broker a moment to drop the consumer of a process that has ended.
-func (s *source) awaitVacancy(ctx context.Context) {
+// awaitVacancy gives the broker a moment to drop a consumer that has ended. The source has own consumers.
+func (s *source) awaitVacancy(ctx context.Context, own int) {
 	ctx, cancel := context.WithTimeout(ctx, vacancyWait)
 	defer cancel()
 	eventually(ctx, func() bool {
 		q, err := s.Transport.Inspect(ctx, s.from)
-		return err != nil || q.Consumers == 0
+		return err != nil || q.Consumers <= own
 	})
+}
+
+// doubtsBroker reports whether the broker may just have restarted. A quorum queue then shows an old state, with
+// no consumer, and returns what a lost one held only after the next has begun. So that one gives way once.
+func (s *source) doubtsBroker() bool {
+	hadFailed := func(c link.Status) bool { return c.Err != nil }
+	return s.mayOvertake() && (!s.lostAt.IsZero() || (!s.hasSubscribed && slices.ContainsFunc(s.Transport.Connections(), hadFailed)))
 }
 
 // mindLoss makes the next subscription wait for the broker, if that may not know that sub has ended.

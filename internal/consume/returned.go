@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
@@ -35,6 +36,9 @@ type returned struct {
 	// any is true if the first delivery had come back, passing once deliveries
 	// are no longer held, and complete once no more returned ones can follow.
 	any, passing, complete atomic.Bool
+	// overtaking is true if the first delivery is a new message and came before doubtUntil. See [source.doubtsBroker].
+	overtaking atomic.Bool
+	doubtUntil time.Duration
 
 	mu   sync.Mutex
 	jobs []*job
@@ -46,7 +50,11 @@ func (s *source) newReturned() *returned {
 	if !s.ordered() || !s.queue.traits.Quorum {
 		return nil
 	}
-	return &returned{expected: s.left, began: make(chan struct{}, 1)}
+	r := &returned{expected: s.left, began: make(chan struct{}, 1)}
+	if s.doubtsBroker() {
+		r.doubtUntil = now() + vacancyWait
+	}
+	return r
 }
 
 // waiting returns the marks of the messages that wait in order behind those delivered.
@@ -67,7 +75,11 @@ func (r *returned) holds(j *job) bool {
 	if r == nil || r.complete.Load() {
 		return false
 	}
-	if !j.raw.Redelivered {
+	if !j.raw.Redelivered && !r.any.Load() && j.received < r.doubtUntil {
+		r.overtaking.Store(true)
+		r.any.Store(true)
+	}
+	if !j.raw.Redelivered && !r.overtaking.Load() {
 		r.release()
 		return false
 	}
@@ -118,6 +130,11 @@ func (s *subscription) mayHandBack() bool {
 // gather waits for the last returned message, or subscribes anew if the window has no room for it.
 func (s *source) gather() {
 	sub := s.current
+	if sub.returned.overtaking.Load() {
+		s.awaitVacancy(s.accepting, 1)
+		s.succeed(sub.Window(), s.priority())
+		return
+	}
 	sub.await(s.accepting, func() bool {
 		if !sub.returned.gathering() {
 			return true

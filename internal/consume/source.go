@@ -35,7 +35,8 @@ type source struct {
 	// review asks for another look at the window.
 	review chan struct{}
 
-	current *subscription
+	current       *subscription
+	hasSubscribed bool
 	// orphans are earlier subscriptions whose calls may still run.
 	orphans []*subscription
 	// ceiling bounds the window after one has outlasted the consumer timeout.
@@ -122,8 +123,12 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	if s.share != nil {
 		s.share.claimed = s.share.owned()
 	}
-	if before.Consumers > 0 && s.mayOvertake() && s.lastArrival.Load() == 0 && s.lostAt.IsZero() {
-		s.awaitVacancy(ctx)
+	if before.Consumers > 0 && s.mayOvertake() && !s.hasSubscribed {
+		s.awaitVacancy(ctx, 0)
+	}
+	// A window of a fixed size has no room for two returned ones, so after an outage it had better not need to give way.
+	if s.queue.traits.Quorum && s.fixedWindow() > 0 && s.doubtsBroker() && time.Since(s.lostAt) > vacancyWait {
+		task.Sleep(ctx, vacancyWait)
 	}
 	window := s.advise(0).window
 	if s.fixedWindow() == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
@@ -159,8 +164,9 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 		return err
 	}
 	s.sizer.sawRoundTrip(consumer.RoundTrip())
-	s.current, s.lostAt = newSubscription(s, consumer), time.Time{}
-	s.current.returned, s.current.priority, s.left = s.newReturned(), priority, nil
+	s.current = newSubscription(s, consumer)
+	s.current.returned, s.current.priority = s.newReturned(), priority
+	s.hasSubscribed, s.lostAt, s.left = true, time.Time{}, nil
 	s.subscriptions.Go(s.current.read)
 	if s.trouble.Swap(nil) != nil {
 		s.log.Info("subscribed", "queue", s.from)

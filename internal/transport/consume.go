@@ -25,7 +25,7 @@ func (r *rabbit) Subscribe(ctx context.Context, c Consumer) (Subscription, error
 			}
 		}
 		if !c.Succeeds.IsZero() {
-			awaitVacancy(ctx, session, c.Queue, r.topology.Traits(c.Queue).Quorum, c.Succeeds)
+			awaitVacancy(ctx, session, c.Queue, c.Succeeds)
 		}
 		return r.withQueue(ctx, session, c.Queue, func() (err error) {
 			sub, err = subscribe(ctx, session, c, r.topology.Traits(c.Queue))
@@ -46,28 +46,18 @@ func (r *rabbit) Inspect(ctx context.Context, queue string) (amqp.Queue, error) 
 	return topology.Inspect(ctx, session, queue)
 }
 
-// electionTime is how long a quorum queue may be without a leader, and then keep a lost consumer, after its node's return.
-const electionTime = 3 * time.Second
-
 // awaitVacancy waits until a queue has no consumer, or until the broker must have
 // missed the heartbeats of one that was lost: it holds the oldest messages till then.
-func awaitVacancy(ctx context.Context, session *link.Session, queue string, quorum bool, lost time.Time) {
-	limit := time.Until(lost.Add(3*session.Heartbeat() + time.Second))
-	if quorum { // without a leader it claims to have neither messages nor consumers
-		electing, cancel := context.WithTimeout(ctx, electionTime)
-		defer cancel()
-		awaitQueue(electing, session, queue, func(q amqp.Queue) bool { return q.Messages+q.Consumers > 0 })
-		limit = max(limit, electionTime)
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+func awaitVacancy(ctx context.Context, session *link.Session, queue string, lost time.Time) {
+	ctx, cancel := context.WithDeadline(ctx, lost.Add(3*session.Heartbeat()+time.Second))
 	defer cancel()
-	awaitQueue(ctx, session, queue, func(q amqp.Queue) bool { return q.Consumers == 0 })
+	awaitConsumers(ctx, session, queue, 0)
 }
 
-// awaitQueue waits until a queue is as wanted, or cannot be asked.
-func awaitQueue(ctx context.Context, session *link.Session, queue string, wanted func(amqp.Queue) bool) {
-	for pauses := task.Backoff(time.Millisecond, 100*time.Millisecond); ; task.Sleep(ctx, pauses.NextBackOff()) {
-		if q, err := topology.Inspect(ctx, session, queue); err != nil || wanted(q) {
+// awaitConsumers waits until a queue has at most that many, or cannot be asked.
+func awaitConsumers(ctx context.Context, session *link.Session, queue string, most int) {
+	for pauses := task.Backoff(time.Millisecond, 100*time.Millisecond); most >= 0; task.Sleep(ctx, pauses.NextBackOff()) {
+		if q, err := topology.Inspect(ctx, session, queue); err != nil || q.Consumers <= most {
 			return
 		}
 	}

@@ -139,7 +139,7 @@ func (s *subscription) Close(ctx context.Context) {
 	defer cancel()
 	before, _ := topology.Inspect(ctx, s.channel.Session, s.consumer.Queue) // with no answer there is no wait
 	s.channel.Close(ctx)
-	awaitQueue(ctx, s.channel.Session, s.consumer.Queue, func(q amqp.Queue) bool { return q.Consumers < max(before.Consumers, 1) })
+	awaitConsumers(ctx, s.channel.Session, s.consumer.Queue, before.Consumers-1)
 }
 
 func (s *subscription) awaitCommit(ctx context.Context) {

@@ -7,9 +7,11 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/internal/broker/scripted"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 )
@@ -139,4 +141,30 @@ func TestOrderByWhileBrokerKeepsOldConsumer(t *testing.T) {
 			s.awaitAllHandled()
 		})
 	}
+}
+
+// Just after a restart a quorum queue shows no consumer, and returns what a lost one held only once the next has begun.
+func TestOrderWhenARestartedBrokerReturnsMessagesLate(t *testing.T) {
+	t.Parallel()
+	server, consumers := scripted.Start(t, scripted.Options{}), make(chan *scripted.Call, 10)
+	server.On(scripted.Consume, func(c *scripted.Call) {
+		if c.Agree(); c.Queue == "work" && c.Args["x-stream-offset"] == nil {
+			consumers <- c
+		}
+	})
+	deliver := func(c *scripted.Call, redelivered bool, ids ...int) {
+		for _, id := range ids {
+			c.Deliver(scripted.Message{Key: "work", Redelivered: redelivered, Publishing: amqp.Publishing{Body: []byte(strconv.Itoa(id))}})
+		}
+	}
+	handled := make(chan int, 10)
+	testapp.At(t, server.URL()).Start(quorum+"listener.simple.prefetch: 2", listener.Handle("work", func(_ context.Context, m *number) error {
+		handled <- m.Body
+		return nil
+	}, oneKey()))
+
+	testapp.Next(t, consumers).Conn.Drop()
+	deliver(testapp.Next(t, consumers), false, 2, 3)
+	deliver(testapp.Next(t, consumers), true, 0, 1)
+	assert.Equal(t, []int{0, 1}, []int{testapp.Next(t, handled), testapp.Next(t, handled)})
 }
