@@ -9,16 +9,16 @@ import (
 
 // Tally checks that each of the numbers below a count arrives exactly once.
 type Tally struct {
-	seen           []atomic.Uint32 // a bit for each number
-	want           int64
-	count, strays  atomic.Int64
-	firstAt        atomic.Int64
-	everyoneIsHere chan struct{}
+	seen          []atomic.Uint32 // a bit for each number
+	want          int64
+	count, strays atomic.Int64
+	firstAt       atomic.Int64
+	complete      chan struct{}
 }
 
 // NewTally returns a tally of count numbers.
 func NewTally(count int) *Tally {
-	return &Tally{seen: make([]atomic.Uint32, count/32+1), want: int64(count), everyoneIsHere: make(chan struct{})}
+	return &Tally{seen: make([]atomic.Uint32, count/32+1), want: int64(count), complete: make(chan struct{})}
 }
 
 // Add notes an arrival.
@@ -33,14 +33,14 @@ func (t *Tally) Add(number int) {
 		t.firstAt.Store(time.Now().UnixNano())
 	}
 	if count == t.want {
-		close(t.everyoneIsHere)
+		close(t.complete)
 	}
 }
 
 // Wait returns once every number has arrived.
 func (t *Tally) Wait(ctx context.Context) error {
 	select {
-	case <-t.everyoneIsHere:
+	case <-t.complete:
 	case <-ctx.Done():
 		return fmt.Errorf("%d of %d messages arrived: %w", t.Count(), t.want, context.Cause(ctx))
 	}

@@ -48,8 +48,8 @@ func main() {
 	}
 }
 
-var measures = map[string]func(*rig, context.Context) error{
-	"drain": (*rig).measureDrain, "latency": (*rig).measureLatency, "writers": (*rig).measureWriters, "inbox": (*rig).measureInbox,
+var measures = map[string]func(*testbed, context.Context) error{
+	"drain": (*testbed).measureDrain, "latency": (*testbed).measureLatency, "writers": (*testbed).measureWriters, "inbox": (*testbed).measureInbox,
 }
 
 func run(ctx context.Context, o options) (err error) {
@@ -57,7 +57,7 @@ func run(ctx context.Context, o options) (err error) {
 	if o.rounds < 1 || o.backlog < 1 || slices.ContainsFunc(chosen, func(name string) bool { return measures[name] == nil }) {
 		return errors.New("-rounds and -backlog must be positive, and -only some of drain, latency, writers and inbox")
 	}
-	r := &rig{options: o, results: results{}}
+	r := &testbed{options: o, results: results{}}
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.start(ctx); err != nil {
 		return err

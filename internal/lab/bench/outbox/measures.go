@@ -33,7 +33,7 @@ const (
 	warmUp = time.Second
 )
 
-func (r *rig) measureDrain(ctx context.Context) error {
+func (r *testbed) measureDrain(ctx context.Context) error {
 	for _, s := range slices.Concat([]system{springhare}, watermills, rivers) {
 		if err := r.with(ctx, s, false, func(rep replica) error { return r.fill(ctx, rep) }); err != nil {
 			return err
@@ -45,7 +45,7 @@ func (r *rig) measureDrain(ctx context.Context) error {
 	return nil
 }
 
-func (r *rig) fill(ctx context.Context, rep replica) error {
+func (r *testbed) fill(ctx context.Context, rep replica) error {
 	filling, ctx := errgroup.WithContext(ctx)
 	filling.SetLimit(4)
 	for bodies := range slices.Chunk(slices.Repeat([][]byte{newBody()}, r.backlog), 1000) {
@@ -57,7 +57,7 @@ func (r *rig) fill(ctx context.Context, rep replica) error {
 }
 
 // watchDrain times the queue's growth from its first message, which leaves out a relay's start.
-func (r *rig) watchDrain(ctx context.Context, s system) (err error) {
+func (r *testbed) watchDrain(ctx context.Context, s system) (err error) {
 	var (
 		first, depth int
 		peak         uint64
@@ -80,7 +80,7 @@ func (r *rig) watchDrain(ctx context.Context, s system) (err error) {
 	return ctx.Err()
 }
 
-func (r *rig) measureLatency(ctx context.Context) error {
+func (r *testbed) measureLatency(ctx context.Context) error {
 	for _, s := range []system{watermills[0], rivers[0]} {
 		if err := r.withRelay(ctx, s, func(rep replica) error { return r.timeOrders(ctx, s.name, rep) }); err != nil {
 			return err
@@ -108,7 +108,7 @@ func (o ownTx) inTx(ctx context.Context, fn func(context.Context, pgx.Tx) error)
 }
 
 // timeOrders places orders at random intervals, and times each from the call of Commit to its handler.
-func (r *rig) timeOrders(ctx context.Context, name string, rep replica) error {
+func (r *testbed) timeOrders(ctx context.Context, name string, rep replica) error {
 	var (
 		mu        sync.Mutex
 		committed []time.Time
@@ -146,7 +146,7 @@ func (r *rig) timeOrders(ctx context.Context, name string, rep replica) error {
 	return nil
 }
 
-func (r *rig) measureWriters(ctx context.Context) error {
+func (r *testbed) measureWriters(ctx context.Context) error {
 	for _, s := range []system{springhare, watermills[0], rivers[0]} {
 		err := r.withRelay(ctx, s, func(rep replica) error {
 			task.Sleep(ctx, warmUp)
@@ -183,7 +183,7 @@ func write(ctx context.Context, rep replica, d, pause time.Duration) (int64, err
 }
 
 // holdOpen begins a transaction that stays open to the end, and has every system take orders meanwhile.
-func (r *rig) holdOpen(ctx context.Context) error {
+func (r *testbed) holdOpen(ctx context.Context) error {
 	tx, err := r.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	if err != nil {
 		return err
@@ -214,7 +214,7 @@ func (r *rig) holdOpen(ctx context.Context) error {
 	return loading.Wait()
 }
 
-func (r *rig) measureInbox(ctx context.Context) error {
+func (r *testbed) measureInbox(ctx context.Context) error {
 	for _, workers := range []int{1, writers} {
 		for _, name := range []string{withoutInbox, withInbox} {
 			rate, err := r.handleOrders(ctx, workers, name == withInbox)
@@ -228,7 +228,7 @@ func (r *rig) measureInbox(ctx context.Context) error {
 }
 
 // handleOrders returns how many messages a second become a row, each in a transaction.
-func (r *rig) handleOrders(ctx context.Context, workers int, useInbox bool) (float64, error) {
+func (r *testbed) handleOrders(ctx context.Context, workers int, useInbox bool) (float64, error) {
 	messages := int(r.each.Seconds() * 2000 * math.Sqrt(float64(workers)))
 	if err := errors.Join(r.settle(ctx), r.fillQueue(ctx, messages)); err != nil {
 		return 0, err
@@ -266,7 +266,7 @@ func (r *rig) handleOrders(ctx context.Context, workers int, useInbox bool) (flo
 	}
 }
 
-func (r *rig) fillQueue(ctx context.Context, messages int) error {
+func (r *testbed) fillQueue(ctx context.Context, messages int) error {
 	sends, body := make([]*template.Pending, messages), newBody()
 	for i := range sends {
 		sends[i] = r.app.Template().SendAsync(ctx, "", r.queue, body)

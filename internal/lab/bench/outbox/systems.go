@@ -41,7 +41,7 @@ type hare struct {
 	app   *framework.App
 }
 
-func openSpringhare(ctx context.Context, r *rig, pool *pgxpool.Pool, relay bool) (_ replica, err error) {
+func openSpringhare(ctx context.Context, r *testbed, pool *pgxpool.Pool, relay bool) (_ replica, err error) {
 	h := &hare{queue: r.queue, box: pgxbox.New(pool)}
 	if h.app, err = r.newApp(ctx, nil, h.box.Option()); err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ type mill struct {
 const forwarderTopic = "forward"
 
 func watermillWith(batch int) system {
-	open := func(ctx context.Context, r *rig, pool *pgxpool.Pool, relay bool) (replica, error) {
+	open := func(ctx context.Context, r *testbed, pool *pgxpool.Pool, relay bool) (replica, error) {
 		m := &mill{plainTx: plainTx{pool}, queue: r.queue, schema: wsql.DefaultPostgreSQLSchema{
 			SubscribeBatchSize: batch, GeneratePayloadType: func(string) string { return "BYTEA" },
 		}}
@@ -162,7 +162,7 @@ type sendArgs struct{ Body []byte }
 func (sendArgs) Kind() string { return "send" }
 
 func riverWith(workers int) system {
-	open := func(ctx context.Context, r *rig, pool *pgxpool.Pool, relay bool) (replica, error) {
+	open := func(ctx context.Context, r *testbed, pool *pgxpool.Pool, relay bool) (replica, error) {
 		driver, quiet := riverpgxv5.New(pool), slog.New(slog.DiscardHandler)
 		migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: quiet})
 		if err == nil {

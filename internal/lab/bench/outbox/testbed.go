@@ -26,8 +26,8 @@ const (
 	insertOrder = "INSERT INTO orders (total) VALUES (1)"
 )
 
-// rig is the servers, and what every measurement shares.
-type rig struct {
+// testbed is the servers, and what every measurement shares.
+type testbed struct {
 	options
 	results  results
 	url      string
@@ -39,7 +39,7 @@ type rig struct {
 	undo []func() error
 }
 
-func (r *rig) start(ctx context.Context) (err error) {
+func (r *testbed) start(ctx context.Context) (err error) {
 	if r.url, r.queue = os.Getenv(broker.EnvBroker), "springhare.bench-"+rand.Text(); r.url == "" {
 		return errors.New("no broker is named: run make bench-outbox")
 	}
@@ -67,14 +67,14 @@ func (r *rig) start(ctx context.Context) (err error) {
 	return r.renewQueue(ctx)
 }
 
-func (r *rig) atClose(fn func()) {
+func (r *testbed) atClose(fn func()) {
 	r.undo = append(r.undo, func() error {
 		fn()
 		return nil
 	})
 }
 
-func (r *rig) close() (err error) {
+func (r *testbed) close() (err error) {
 	for _, undo := range slices.Backward(r.undo) {
 		err = errors.Join(err, undo())
 	}
@@ -82,11 +82,11 @@ func (r *rig) close() (err error) {
 }
 
 // newPool returns a pool with room for every writer and the relay.
-func (r *rig) newPool(ctx context.Context) (*pgxpool.Pool, error) {
+func (r *testbed) newPool(ctx context.Context) (*pgxpool.Pool, error) {
 	return pgxpool.New(ctx, r.postgres.PostgresURL("postgres")+"&pool_max_conns=32")
 }
 
-func (r *rig) newApp(ctx context.Context, listeners []listener.Listener, opts ...framework.Option) (*framework.App, error) {
+func (r *testbed) newApp(ctx context.Context, listeners []listener.Listener, opts ...framework.Option) (*framework.App, error) {
 	uri, err := amqp.ParseURI(r.url)
 	if err != nil { // which may show the password
 		return nil, fmt.Errorf("%s must be an amqp:// URL", broker.EnvBroker)
@@ -101,7 +101,7 @@ func (r *rig) newApp(ctx context.Context, listeners []listener.Listener, opts ..
 	return app, errors.Join(app.Listen(listeners...), app.Start(ctx))
 }
 
-func (r *rig) renewQueue(ctx context.Context) error {
+func (r *testbed) renewQueue(ctx context.Context) error {
 	return r.app.Template().WithChannel(ctx, func(ch *amqp.Channel) error {
 		if _, err := ch.QueueDelete(r.queue, false, false, false); err != nil {
 			return err
@@ -111,13 +111,13 @@ func (r *rig) renewQueue(ctx context.Context) error {
 	})
 }
 
-func (r *rig) depth(ctx context.Context) (int, error) {
+func (r *testbed) depth(ctx context.Context) (int, error) {
 	queue, err := r.app.Template().Admin().Inspect(ctx, r.queue)
 	return queue.Ready, err
 }
 
 // settle gives each measurement the same start: an empty queue, fresh statistics and no checkpoint due.
-func (r *rig) settle(ctx context.Context) error {
+func (r *testbed) settle(ctx context.Context) error {
 	for _, statement := range []string{"VACUUM ANALYZE", "CHECKPOINT"} {
 		if _, err := r.pool.Exec(ctx, statement); err != nil {
 			return err
@@ -130,7 +130,7 @@ func (r *rig) settle(ctx context.Context) error {
 type system struct {
 	name string
 	// open starts a replica. Of those that are to relay, the first does.
-	open func(ctx context.Context, r *rig, pool *pgxpool.Pool, relay bool) (replica, error)
+	open func(ctx context.Context, r *testbed, pool *pgxpool.Pool, relay bool) (replica, error)
 	// table holds its messages.
 	table string
 }
@@ -143,7 +143,7 @@ type replica interface {
 }
 
 // with lends fn a replica that has a pool of its own.
-func (r *rig) with(ctx context.Context, s system, relay bool, fn func(replica) error) error {
+func (r *testbed) with(ctx context.Context, s system, relay bool, fn func(replica) error) error {
 	pool, err := r.newPool(ctx)
 	if err != nil {
 		return err
@@ -160,7 +160,7 @@ func (r *rig) with(ctx context.Context, s system, relay bool, fn func(replica) e
 }
 
 // withRelay lends fn a relaying replica, and afterwards discards what that has left unsent.
-func (r *rig) withRelay(ctx context.Context, s system, fn func(replica) error) error {
+func (r *testbed) withRelay(ctx context.Context, s system, fn func(replica) error) error {
 	if err := errors.Join(r.settle(ctx), r.with(ctx, s, true, fn)); err != nil {
 		return err
 	}
