@@ -130,4 +130,16 @@ func (a *App) Pause(ctx context.Context, name string) error { return a.listeners
 func (a *App) Resume(ctx context.Context, name string) error { return a.listeners.Resume(ctx, name) }
 
 // Remove stops the listeners of that name as [App.Stop] would, and forgets them.
-func (a *App) Remove(ctx context.Context, name string) error { return a.listeners.Remove(ctx, name) }
+func (a *App) Remove(ctx context.Context, name string) error {
+	err := a.listeners.Remove(ctx, name)
+	if forwarding, ok := a.transport.(transport.Forwarding); ok {
+		queues := map[string]bool{}
+		for _, l := range a.listeners.Status() {
+			for _, queue := range l.Queues {
+				queues[queue] = true
+			}
+		}
+		forwarding.KeepRetries(queues)
+	}
+	return err
+}

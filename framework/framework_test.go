@@ -243,3 +243,25 @@ func TestAnOutageFailsReadinessAndNotLiveness(t *testing.T) {
 	running.Wait()
 	assert.Equal(t, [2]int{503, 503}, probes())
 }
+
+func TestARemovedListenerLeavesNoForwarder(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	on := func(queue string) listener.Listener {
+		return listener.Handle(queue, func(context.Context, *listener.Message[int]) error { return nil })
+	}
+	awaitForwarders := func(queue string, n int) {
+		testapp.Until(t, func() bool {
+			q, err := brokertest.Admin(t).Queue(t.Context(), r.Vhost(), queue+".retry.ready")
+			return err == nil && q.Consumers == n
+		}, "%d forwarders for %s", n, queue)
+	}
+	app := r.Start("topology.queues: [{name: gone}, {name: kept}]\nlistener.simple.retry.delays: [1s]", on("gone"), on("kept"))
+	awaitForwarders("gone", 1)
+	require.NoError(t, app.Pause(t.Context(), "kept"))
+	require.NoError(t, app.Remove(t.Context(), "gone"))
+	awaitForwarders("gone", 0)
+	awaitForwarders("kept", 1)
+	require.NoError(t, app.Listen(on("gone")))
+	awaitForwarders("gone", 1)
+}

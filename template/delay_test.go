@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -307,6 +308,23 @@ func TestKeysPastTheLastExitShareOne(t *testing.T) {
 		assert.LessOrEqual(t, counts[d.RoutingKey], 2)
 	}
 	assert.Equal(t, []int{0, -1}, []int{r.Ready("springhare.delay.shop.exit-15"), r.Ready("springhare.delay.shop.exit-16")})
+}
+
+// The broker closes the connection where its refusal would take more than 255 bytes.
+func TestALongKeyThatIsNotASCIIHarmsNoOtherDelayedSend(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	app, long := r.Start(shop), strings.Repeat("é", 120)
+	for i := range 17 { // so that two want the same exit
+		sendDelayed(t, app, "shop", fmt.Sprint(long, i), time.Minute)
+	}
+	sendDelayed(t, app, "shop", "order", time.Minute)
+	assert.Zero(t, r.Log.Count("connection lost"))
+
+	err := app.Template().Send(testapp.Context(t), "", long, "no such queue", template.Delay(time.Minute))
+	require.Error(t, err)
+	require.NotErrorIs(t, err, context.DeadlineExceeded)
+	assert.LessOrEqual(t, r.Log.Count("connection lost"), 3)
 }
 
 func TestLargeDelayedSendsArriveOrAreParkedWhole(t *testing.T) {

@@ -39,7 +39,7 @@ type Options struct {
 	Forwarder string
 	// WholeBodies lifts the inbound limit.
 	WholeBodies bool
-	// MaxChannels, unless 0, is a limit below the broker's.
+	// MaxChannels, unless 0, is a limit below the broker's, to which lasting channels do not count.
 	MaxChannels int
 	// MakeRoom, if set, is called when the link has passed a limit on channels that
 	// it shares with other connections. It returns how many of theirs it has closed.
@@ -215,10 +215,7 @@ func (l *Link) supervise() {
 		if session == nil {
 			return
 		}
-		session.slots.limit = channelLimit
-		if l.MaxChannels > 0 {
-			session.slots.most = min(session.slots.most, l.MaxChannels)
-		}
+		session.slots.limit, session.slots.mostOrdinary = channelLimit, l.MaxChannels
 		born := time.Now()
 		cause := l.serve(session)
 		l.update(func() { l.session, l.down = nil, true })

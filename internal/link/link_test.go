@@ -143,6 +143,19 @@ func TestLastingChannelsLeaveHalfForOthers(t *testing.T) {
 	}, time.Minute, time.Millisecond)
 }
 
+func TestLastingChannelsDoNotCountToTheLinksOwnLimit(t *testing.T) {
+	t.Parallel()
+	session := sessionOf(t, newLink(t, scripted.Start(t, scripted.Options{}).Addr(), func(o *link.Options) { o.MaxChannels = 1 }))
+	for range 3 {
+		_, err := session.OpenLasting(t.Context())
+		require.NoError(t, err)
+	}
+	_, err := session.Open(t.Context())
+	require.NoError(t, err)
+	_, err = session.Open(t.Context())
+	require.ErrorIs(t, err, amqp.ErrChannelMax)
+}
+
 func TestAChannelThatBothSidesCloseAtOnceCanBeOpenedAgain(t *testing.T) {
 	t.Parallel()
 	server := scripted.Start(t, scripted.Options{ChannelMax: 1})

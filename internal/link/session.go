@@ -38,6 +38,7 @@ type Session struct {
 	// work holds every goroutine that uses the connection. Each ends with it.
 	work      task.Group
 	idle      chan *Channel
+	blocks    chan amqp.Blocking            // asked for before anything can be published
 	unblocked atomic.Pointer[chan struct{}] // set during a resource alarm, closed at its end
 	// control serialises UpdateSecret and Close, which share one reply path.
 	control sync.Mutex
@@ -48,6 +49,7 @@ func newSession(conn *amqp.Connection, sock *socket, address string, expires tim
 		conn: conn, socket: sock, address: address, expires: expires, rpcTimeout: rpcTimeout,
 		frameSize: conn.Config.FrameSize, slots: slots{most: int(conn.Config.ChannelMax), consumers: map[string]int{}},
 		idle: make(chan *Channel, idleChannels), wanted: make(chan struct{}), freed: make(chan struct{}, 1),
+		blocks: conn.NotifyBlocked(make(chan amqp.Blocking, 8)),
 	}
 	s.life, s.die = context.WithCancelCause(context.Background())
 	return s
@@ -108,7 +110,7 @@ func (s *Session) watch(log *slog.Logger) {
 	s.work.Go(func() { logAlarms(log, alarms) })
 
 	closes := s.conn.NotifyClose(make(chan *amqp.Error, 1))
-	blocks := s.conn.NotifyBlocked(make(chan amqp.Blocking, 8))
+	blocks := s.blocks
 	for {
 		select {
 		case block, open := <-blocks:

@@ -36,6 +36,7 @@ type slots struct {
 	lasting       int
 	consumers     map[string]int // how many channels each has
 	most          int
+	mostOrdinary  int // of those that are not lasting, unless 0
 	limit
 	lackingSince time.Time // when take first failed under the found limit, or zero
 }
@@ -53,7 +54,7 @@ func (s *slots) take() bool {
 		}
 		s.found = 0
 	}
-	if s.taken >= s.most {
+	if s.taken >= s.most || s.taken-s.lasting >= cmp.Or(s.mostOrdinary, s.most) {
 		return false
 	}
 	s.taken++

@@ -56,7 +56,11 @@ func (r DelayRoute) sharedExit() config.Queue {
 // ClaimExit gives key an exit of its own, or finds the one that it has. The key is
 // an argument of the queue, so the broker refuses to declare it for another, and
 // no policy can replace the key.
-func (r DelayRoute) ClaimExit(ctx context.Context, s *link.Session, key string) error {
+//
+// For a new exit it returns the binding that puts it to use. That must wait until the
+// broker has saved the queue, which a crash would otherwise leave dead for good.
+// For the same reason an exit that is found is never bound.
+func (r DelayRoute) ClaimExit(ctx context.Context, s *link.Session, key string) (*Binding, error) {
 	q := r.sharedExit()
 	q.Arguments[argDeadLetterKey] = key
 	b := q.Bindings[0]
@@ -65,11 +69,12 @@ func (r DelayRoute) ClaimExit(ctx context.Context, s *link.Session, key string) 
 	first := int(crc32.ChecksumIEEE([]byte(key)) % keyExits)
 	for i := range keyExits {
 		q.Name = r.name(exitStage + "-" + strconv.Itoa((first+i)%keyExits))
-		if _, err := declareWithSafeguards(ctx, s, q); err == nil {
-			return Binding{Binding: b, Destination: q.Name}.Bind(ctx, s)
+		missing := isAbsent(QueueExists(ctx, s, q.Name))
+		if _, err := declareWithSafeguards(ctx, s, q); err == nil && missing {
+			return &Binding{Binding: b, Destination: q.Name}, nil
 		} else if differingArgument(err) == "" {
-			return err
+			return nil, err
 		}
 	}
-	return ErrNoExit
+	return nil, ErrNoExit
 }

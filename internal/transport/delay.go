@@ -1,11 +1,14 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
+	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -24,6 +27,9 @@ const (
 	exitTrust        = time.Hour
 
 	provideQueue = "provide queue"
+
+	// maxClosures is how many connections one delayed send may cost.
+	maxClosures = 3
 )
 
 // publishDelayed accepts a send that has a delay, and redirects it to the delay queues of its exchange.
@@ -36,7 +42,7 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	due := time.Now().Add(s.Delay)
 	ctx, cancel := s.Within(ctx)
 	defer cancel()
-	err := retrying(ctx, r.publishing, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
+	err := r.forSend(ctx, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
 	if err != nil {
 		return notSent(err)
 	}
@@ -46,6 +52,22 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	s.Message.Headers = wire.Delayed(headers, s.Key, due)
 	s.Exchange, s.Mandatory = route.Steer(s.Message.Headers), true
 	return r.publishAlong(ctx, route, s)
+}
+
+// forSend is retrying for the calls that one send needs. If the broker keeps closing the connection over them, that send fails.
+func (r *rabbit) forSend(ctx context.Context, calls func(*link.Session) error) (fatal error) {
+	closures := 0
+	err := retrying(ctx, r.publishing, func(session *link.Session) error {
+		err := calls(session)
+		if wire.Code(err) == amqp.InternalError {
+			if closures++; closures == maxClosures {
+				fatal = fmt.Errorf("%w, by closing the connection each time: %w", wire.ErrRefused, err)
+				return nil
+			}
+		}
+		return err
+	})
+	return cmp.Or(fatal, err)
 }
 
 // checkDestination finds the faults that need not wait until s is due.
@@ -83,7 +105,7 @@ func unlessHidden(err error) error {
 // some of its queues are new, the send has its outcome by the return.
 func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s *publish.Send) error {
 	sent := false
-	err := retrying(ctx, r.publishing, func(session *link.Session) error {
+	err := r.forSend(ctx, func(session *link.Session) error {
 		unsaved, err := r.provideRoute(ctx, session, route)
 		if err == nil {
 			err = r.claimExit(ctx, session, route, s.Key)
@@ -180,17 +202,34 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 // claimExit gives key an exit of its own. Once the broker has refused one, further keys do not ask.
 func (r *rabbit) claimExit(ctx context.Context, session *link.Session, route topology.DelayRoute, key string) error {
 	refused := chore{"go without", route.Exchange}
-	if r.exits.isFresh(session, refused) {
+	// Claiming provokes refusals, which quote these. The broker cuts a long one to 255
+	// characters and not bytes, and closes the connection if it then does not fit.
+	quoted := r.publishing.Config.VirtualHost + route.Exchange + key
+	if strings.ContainsFunc(quoted, func(c rune) bool { return c > unicode.MaxASCII }) || r.exits.isFresh(session, refused) {
 		return nil
 	}
 	return r.exits.every(ctx, session, exitTrust, chore{fmt.Sprintf("claim %q %t", route.Exchange, route.Optional), key}, func() error {
-		err := route.ClaimExit(ctx, session, key)
+		binding, err := route.ClaimExit(ctx, session, key)
+		if binding != nil {
+			r.bindExit(session, *binding)
+		}
 		if errors.Is(err, topology.ErrNoExit) || wire.Code(err) == amqp.AccessRefused {
 			r.exits.markFresh(session, refused, exitTrust)
 		} else if !wire.Refusal(err) {
 			return err
 		}
 		return nil
+	})
+}
+
+// bindExit puts a new exit to use once it is saved, which is before any message
+// needs it. The send does not wait, but a stop does. If it fails, the key keeps to the shared exit.
+func (r *rabbit) bindExit(session *link.Session, binding topology.Binding) {
+	r.routes.markNew(session, binding.Destination)
+	r.forwarders.running.Go(func() {
+		if life := r.forwarders.life; r.routes.awaitSaved(life, session, binding.Destination) == nil {
+			_ = binding.Bind(life, session)
+		}
 	})
 }
 

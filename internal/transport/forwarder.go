@@ -25,9 +25,13 @@ import (
 const (
 	forwarderTag    = "springhare-forwarder"
 	forwarderWindow = 128 // the frame filter keeps large bodies in files, which bounds it in bytes
+	// longestHold is what the stages leave of a delay, and some more for a sender whose clock is ahead.
+	longestHold = topology.DelayStep * 3 / 2
 	// earlyPause slows a message that a policy keeps pushing through its stages too soon.
 	earlyPause  = 100 * time.Millisecond
 	countPeriod = 5 * time.Second
+	// deletionTime follows a cancel. The broker closes the connection of a client that subscribes to a quorum queue while that is being deleted.
+	deletionTime = time.Second
 )
 
 var errShortened = errors.New("a policy shortens the delay queues, or one was deleted")
@@ -52,9 +56,10 @@ func (s source) queue() string {
 // It uses the publishing connection, so a service that only sends needs no other.
 type forwarder struct {
 	source
-	rabbit  *rabbit
-	log     *logs.Throttle
-	recount chan struct{}
+	rabbit     *rabbit
+	log        *logs.Throttle
+	recount    chan struct{}
+	stopIntake context.CancelFunc
 	// rechecks limits how often early messages have the route looked at again.
 	rechecks *rate.Limiter
 
@@ -87,6 +92,8 @@ func (f *forwarder) run(intake, life context.Context) {
 			f.update(func() { f.state.Err = err })
 			f.log.Log(slog.LevelWarn, "cannot forward delayed messages, which the broker delivers some seconds late", err, f.target())
 			task.Sleep(intake, pauses.NextBackOff())
+		default:
+			task.Sleep(intake, deletionTime)
 		}
 	}
 }
@@ -144,14 +151,14 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 
 // inOrderOfDue hands each delivery to forward when it is due, or at once if it
 // is earlier than the stages should have let it be. When taking ends, it returns
-// after those that it holds.
+// after those that it holds, and meanwhile takes only what is due sooner than they are.
 func inOrderOfDue(ctx, taking context.Context, deliveries <-chan amqp.Delivery, forward func(dueMessage)) {
 	var held []dueMessage
 	for stop := taking.Done(); stop != nil || len(held) > 0; {
 		var next <-chan time.Time
 		if len(held) > 0 {
 			wait := time.Until(held[0].due)
-			if wait <= 0 || wait > topology.DelayStep {
+			if wait <= 0 || wait > longestHold {
 				forward(held[0])
 				held = slices.Delete(held, 0, 1)
 				continue
@@ -164,14 +171,17 @@ func inOrderOfDue(ctx, taking context.Context, deliveries <-chan amqp.Delivery, 
 				return
 			}
 			m := dueMessage{delivery: &d}
-			if m.message, m.key, m.due = wire.Undelayed(&d); time.Until(m.due) > topology.DelayStep {
+			m.message, m.key, m.due = wire.Undelayed(&d)
+			switch place := sort.Search(len(held), func(i int) bool { return held[i].due.After(m.due) }); {
+			case stop == nil && place == len(held): // it goes back with the channel, before it is due
+			case time.Until(m.due) > longestHold:
 				forward(m)
-			} else {
-				held = slices.Insert(held, sort.Search(len(held), func(i int) bool { return held[i].due.After(m.due) }), m)
+			default:
+				held = slices.Insert(held, place, m)
 			}
 		case <-next:
 		case <-stop:
-			stop, deliveries = nil, nil
+			stop = nil
 		case <-ctx.Done():
 			return
 		}
@@ -184,14 +194,11 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 	if time.Now().Before(m.due) {
 		return func() (Verdict, error) { return f.postpone(ctx, m) }
 	}
-	s := &publish.Send{
-		Exchange: f.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !f.route.Of(m.delivery.Headers).Optional, Message: m.message,
-		Timeout: f.rabbit.publishing.Config.Template.SendTimeout,
-	}
+	s := &publish.Send{Exchange: f.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !f.route.Of(m.delivery.Headers).Optional, Message: m.message}
 	err := f.rabbit.publisher.Publish(ctx, s)
 	return func() (Verdict, error) {
 		if err == nil {
-			err = s.Wait(ctx)
+			err = f.await(ctx, s)
 		}
 		switch full := errors.Is(err, wire.ErrNacked); {
 		case f.retrying == "" && (full || routeBroken(err)):
@@ -208,6 +215,26 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 			f.log.Log(slog.LevelInfo, "left a delayed message to the broker", err, f.target())
 		}
 		return Reject, err
+	}
+}
+
+// await gives s a send-timeout that is free of resource alarms. What has been written
+// arrives when an alarm ends, so to leave it to the broker as well would double it.
+func (f *forwarder) await(ctx context.Context, s *publish.Send) error {
+	blocked := func() bool { return f.rabbit.publishing.Status().Blocked }
+	for {
+		wasBlocked := blocked()
+		period, cancel := task.Within(ctx, f.rabbit.publishing.Config.Template.SendTimeout)
+		select {
+		case <-s.Done():
+		case <-period.Done():
+			if ctx.Err() == nil && (wasBlocked || blocked()) {
+				cancel()
+				continue
+			}
+		}
+		defer cancel()
+		return s.Wait(period)
 	}
 }
 

@@ -17,13 +17,15 @@ import (
 	"github.com/springhare/springhare/internal/topology"
 )
 
-// forwarderGrace bounds the stop of the forwarders, which hold a message for a topology.DelayStep at most.
+// forwarderGrace bounds the stop of the forwarders, which hold a message for longestHold at most.
 const forwarderGrace = 2 * topology.DelayStep
 
 // Forwarding is a Transport that forwards delayed sends, as all do that have a broker.
 type Forwarding interface {
 	// Delays returns the state of each exchange whose delayed sends the process forwards.
 	Delays() []DelayStatus
+	// KeepRetries ends the forwarding of retries for all but these queues.
+	KeepRetries(queues map[string]bool)
 }
 
 // DelayStatus is a snapshot of the delayed sends to one exchange.
@@ -63,17 +65,33 @@ func (fs *forwarders) add(from source) {
 	if fs.bySource[from] != nil {
 		return
 	}
+	intake, stopIntake := context.WithCancel(fs.intake)
 	f := &forwarder{
-		rabbit: fs.rabbit, source: from, log: fs.log,
+		rabbit: fs.rabbit, source: from, log: fs.log, stopIntake: stopIntake,
 		recount: make(chan struct{}, 1), rechecks: rate.NewLimiter(rate.Every(time.Second), 1),
 	}
 	fs.bySource[from] = f
 	fs.running.Go(func() {
-		f.run(fs.intake, fs.life)
+		defer stopIntake()
+		f.run(intake, fs.life)
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
-		delete(fs.bySource, from)
+		if fs.bySource[from] == f {
+			delete(fs.bySource, from)
+		}
 	})
+}
+
+func (fs *forwarders) keepRetries(queues map[string]bool) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for from, f := range fs.bySource {
+		if from.retrying != "" && !queues[from.retrying] {
+			f.stopIntake()
+			delete(fs.bySource, from)
+			fs.rabbit.copies.distrust() // so that another retry brings it back
+		}
+	}
 }
 
 // discover looks once, in the background, for the ready queues that concern the
@@ -132,3 +150,5 @@ func (fs *forwarders) stop(ctx context.Context) (err error) {
 }
 
 func (r *rabbit) Delays() []DelayStatus { return r.forwarders.status() }
+
+func (r *rabbit) KeepRetries(queues map[string]bool) { r.forwarders.keepRetries(queues) }

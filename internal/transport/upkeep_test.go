@@ -2,6 +2,8 @@ package transport_test
 
 import (
 	"context"
+	"fmt"
+	"hash/crc32"
 	"runtime"
 	"slices"
 	"strings"
@@ -122,6 +124,34 @@ func TestADelayedSendNeitherDeclaresNorWaitsForOldQueues(t *testing.T) {
 	}
 }
 
+// A queue that the broker has not saved comes back dead, and would swallow its key's messages.
+func TestAnExitIsBoundOnlyOnceItIsSaved(t *testing.T) {
+	for name, crash := range map[string]bool{"saved": false, "crashed": true} {
+		t.Run(name, func(t *testing.T) {
+			exit := fmt.Sprint("springhare.delay.shop.exit-", crc32.ChecksumIEEE([]byte("order"))%16)
+			server, tr := onScript(t, exit)
+			var dropped atomic.Bool
+			server.On(scripted.Qos, func(c *scripted.Call) {
+				if crash && c.Prefetch == 0 && !dropped.Swap(true) {
+					c.Conn.Drop()
+				} else {
+					c.Agree()
+				}
+			})
+			_, err := sendDelayed(testapp.Context(t), tr, 0)
+			require.NoError(t, err)
+			bound := func() bool {
+				return slices.ContainsFunc(server.Calls(scripted.QueueBind), func(c *scripted.Call) bool { return c.Queue == exit })
+			}
+			if crash {
+				assert.False(t, bound())
+			} else {
+				testapp.Until(t, bound, "the binding")
+			}
+		})
+	}
+}
+
 func TestADelayedSendHasOneTimeout(t *testing.T) {
 	server, tr := onScript(t, delayNotice)
 	server.On(scripted.ExchangeDeclare, scripted.Withhold)
@@ -152,8 +182,11 @@ func TestAForwarderSubscribesAgainAfterACancelOrAReconnect(t *testing.T) {
 	_, err := sendDelayed(testapp.Context(t), tr, 0)
 	require.NoError(t, err)
 	server.Next(scripted.Publish)
-	server.Next(scripted.Consume).CancelConsumer()
+	first := server.Next(scripted.Consume)
+	cancelled := time.Now()
+	first.CancelConsumer()
 	server.Next(scripted.Consume).Conn.Drop()
+	assert.GreaterOrEqual(t, time.Since(cancelled), time.Second, "the queue may have been in the middle of its deletion")
 
 	due := amqp.Publishing{MessageId: "m", Headers: wire.Delayed(nil, "order", time.Now())}
 	tag := server.Next(scripted.Consume).Deliver(scripted.Message{Publishing: due})
@@ -161,6 +194,25 @@ func TestAForwarderSubscribesAgainAfterACancelOrAReconnect(t *testing.T) {
 	assert.Equal(t, []any{"shop", "order", true, "m"}, []any{forwarded.Exchange, forwarded.Key, forwarded.Mandatory, forwarded.Message.MessageId})
 	assert.Empty(t, forwarded.Message.Headers)
 	assert.Equal(t, tag, server.Next(scripted.Ack).Tag)
+}
+
+func TestAnAlarmMakesAForwarderDoubleNothing(t *testing.T) {
+	t.Parallel()
+	const sendTimeout = 200 * time.Millisecond
+	server := scripted.Start(t, scripted.Options{})
+	tr := startTransport(t, testapp.At(t, server.URL()), "template.send-timeout: "+sendTimeout.String())
+	_, err := sendDelayed(testapp.Context(t), tr, 0)
+	require.NoError(t, err)
+	server.Next(scripted.Publish)
+
+	consumer := server.Next(scripted.Consume)
+	consumer.Conn.Block()
+	testapp.Until(t, func() bool { return tr.Connections()[0].Blocked }, "the alarm")
+	consumer.Deliver(scripted.Message{Publishing: amqp.Publishing{Headers: wire.Delayed(nil, "order", time.Now())}})
+	time.Sleep(3 * sendTimeout)
+	assert.Empty(t, server.Calls(scripted.Reject), "the broker would deliver it too")
+	consumer.Conn.Unblock()
+	server.Next(scripted.Publish)
 }
 
 // It is not parallel, since it measures the heap.
