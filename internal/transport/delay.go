@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,9 +26,6 @@ const (
 	exitTrust        = time.Hour
 
 	provideQueue = "provide queue"
-
-	// maxClosures is how many connections one delayed send may cost.
-	maxClosures = 3
 )
 
 // publishDelayed accepts a send that has a delay, and redirects it to the delay queues of its exchange.
@@ -42,7 +38,7 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	due := time.Now().Add(s.Delay)
 	ctx, cancel := s.Within(ctx)
 	defer cancel()
-	err := r.forSend(ctx, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
+	err := retryingFewTimes(ctx, r.publishing, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
 	if err != nil {
 		return notSent(err)
 	}
@@ -52,22 +48,6 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	s.Message.Headers = wire.Delayed(headers, s.Key, due)
 	s.Exchange, s.Mandatory = route.Steer(s.Message.Headers), true
 	return r.publishAlong(ctx, route, s)
-}
-
-// forSend is retrying for the calls that one send needs. If the broker keeps closing the connection over them, that send fails.
-func (r *rabbit) forSend(ctx context.Context, calls func(*link.Session) error) (fatal error) {
-	closures := 0
-	err := retrying(ctx, r.publishing, func(session *link.Session) error {
-		err := calls(session)
-		if wire.Code(err) == amqp.InternalError {
-			if closures++; closures == maxClosures {
-				fatal = fmt.Errorf("%w, by closing the connection each time: %w", wire.ErrRefused, err)
-				return nil
-			}
-		}
-		return err
-	})
-	return cmp.Or(fatal, err)
 }
 
 // checkDestination finds the faults that need not wait until s is due.
@@ -105,7 +85,7 @@ func unlessHidden(err error) error {
 // some of its queues are new, the send has its outcome by the return.
 func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s *publish.Send) error {
 	sent := false
-	err := r.forSend(ctx, func(session *link.Session) error {
+	err := retryingFewTimes(ctx, r.publishing, func(session *link.Session) error {
 		unsaved, err := r.provideRoute(ctx, session, route)
 		if err == nil {
 			err = r.claimExit(ctx, session, route, s.Key)

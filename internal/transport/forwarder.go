@@ -85,17 +85,22 @@ func (f *forwarder) run(intake, life context.Context) {
 		case intake.Err() != nil:
 		case errors.Is(err, wire.ErrNoQueue):
 			// The next delayed send or retry brings back the queue and its forwarder.
-			f.rabbit.routes.distrust()
-			f.rabbit.copies.distrust()
+			f.distrust()
 			return
 		case err != nil:
 			f.update(func() { f.state.Err = err })
 			f.log.Log(slog.LevelWarn, "cannot forward delayed messages, which the broker delivers some seconds late", err, f.target())
 			task.Sleep(intake, pauses.NextBackOff())
 		default:
+			f.distrust()
 			task.Sleep(intake, deletionTime)
 		}
 	}
+}
+
+func (f *forwarder) distrust() {
+	f.rabbit.routes.distrust()
+	f.rabbit.copies.distrust()
 }
 
 // consume serves one subscription. It returns nil if the broker cancels that.

@@ -24,7 +24,7 @@ func (r *rabbit) Prepare(ctx context.Context, l topology.Listening) error {
 	if _, err := r.Session(ctx); err != nil { // the topology comes first
 		return err
 	}
-	return retrying(ctx, r.consuming, func(s *link.Session) error {
+	return retryingFewTimes(ctx, r.consuming, func(s *link.Session) error {
 		warnings, err := r.topology.Prepare(ctx, s, l)
 		if err == nil {
 			for _, warning := range warnings {

@@ -1,10 +1,14 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/internal/frames"
 	"github.com/springhare/springhare/internal/link"
@@ -134,4 +138,22 @@ func retrying(ctx context.Context, l *link.Link, fn func(*link.Session) error) e
 			return err
 		}
 	}
+}
+
+// retryingFewTimes is retrying for calls over which the broker may close the
+// connection, which others share. The third time that it does, they are refused.
+func retryingFewTimes(ctx context.Context, l *link.Link, fn func(*link.Session) error) error {
+	var refusal error
+	left := 3
+	err := retrying(ctx, l, func(session *link.Session) error {
+		err := fn(session)
+		if wire.Code(err) == amqp.InternalError {
+			if left--; left == 0 {
+				refusal = fmt.Errorf("%w, by closing the connection each time, as it does over a long name that is not ASCII: %w", wire.ErrRefused, err)
+				return nil
+			}
+		}
+		return err
+	})
+	return cmp.Or(refusal, err)
 }
