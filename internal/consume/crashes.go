@@ -46,6 +46,8 @@ func newCrashFinder(q *queue, capacity int) *crashFinder {
 
 func (f *crashFinder) looking() bool { return f.suspects.Load() > 0 || f.allowance.Load() > 0 }
 
+func (f *crashFinder) beganLately() bool { return f.allow.Tokens() < 1 }
+
 // arrived is told of each delivery in order, and marks the suspects.
 func (f *crashFinder) arrived(j *job) {
 	if !j.raw.Redelivered && f.inSeries.Load() {
@@ -140,7 +142,9 @@ func (w *worker) attemptAlone(j *job) {
 		return
 	}
 	w.parker.parkNow(j, fmt.Errorf("the process ended at least %d times while it was handling this message", notes))
-	crashes.remove(w.settling, own, true)
+	if j.batch == nil { // a part comes again if its batch does
+		crashes.remove(w.settling, own, true)
+	}
 }
 
 // attemptUnder makes the attempt that a note is for. The note goes when the call returns or is cancelled,

@@ -132,11 +132,11 @@ func tier(left time.Duration) (delay time.Duration) {
 	return delay
 }
 
-// prepareTier declares the first retry queue ahead of its use. If that fails, the first copy finds out.
-func (q *queue) prepareTier(ctx context.Context) {
+// prepareCopies readies a retry queue ahead of its use. If that fails, the first copy finds out.
+func (q *queue) prepareCopies(ctx context.Context, delay time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
-	_ = q.transport.PrepareReturn(ctx, q.name, wire.PauseTiers[0])
+	_ = q.transport.PrepareReturn(ctx, q.name, delay)
 }
 
 // copyBack stores a copy of m, with its history, that joins the queue after delay.

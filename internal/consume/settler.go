@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"time"
@@ -97,6 +98,10 @@ func (s *settler) divert(j *job) bool {
 		return true
 	case j.uncounted != nil && j.wanted():
 		c, cause := j.newCall(), j.uncounted
+		// Each timeout returns the whole window, which must not reach the delivery limit with it.
+		if errors.Is(cause, errTimedOut) && j.sub.source.queue.deliveryCount(&j.raw) >= nearDeliveryLimit/2 {
+			cause = Reject(cause)
+		}
 		j.calls, j.uncounted = j.calls+1, nil
 		return !s.fail(c, cause)
 	case !j.due.IsZero() && s.Until(j.due) > 0:
@@ -169,7 +174,7 @@ func (s *settler) postpone(j *job) {
 		delay = f.wait
 	}
 	if copies && delay == 0 && s.settings.MaxRequeueDelay >= longPause && !q.hasFailed.Swap(true) {
-		s.steps.Go(func() { q.prepareTier(s.accepting) })
+		s.steps.Go(func() { q.prepareCopies(s.accepting, wire.PauseTiers[0]) })
 	}
 	switch {
 	case j.sub.gone():
@@ -205,6 +210,10 @@ func (s *settler) probes(j *job, wait time.Duration) bool {
 }
 
 func (s *settler) copyBack(j *job, delay time.Duration) {
+	// A process's first copy waits a second for its ack, so each crash of a series would double the message.
+	if from := j.sub.source; from.crashes.beganLately() {
+		from.queue.prepareCopies(s.settling, delay)
+	}
 	if j.sub.gone() {
 		s.drop(j)
 		return

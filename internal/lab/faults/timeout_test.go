@@ -122,3 +122,17 @@ func orderedDelayOutlastsTimeout(s *scenario, work string) {
 	assertInOrder(s.t, order.all())
 	assert.Equal(s.t, []int{1, 2, 3, 4}, attempts.all())
 }
+
+// Under the default of 15 attempts, its timeouts would bring the messages behind it to the delivery limit.
+func TestAHangingOrderedMessageIsParkedAlone(t *testing.T) {
+	s := scenarioWithTimeouts(t, impatientNode(t, time.Second), quorum)
+	s.stop(s.Start(quorum))
+	s.fill(40)
+	s.Start(quorum+shortPauses, s.worker(func(ctx context.Context, m *number) error {
+		if m.Body == 20 {
+			return hold(ctx, nil)
+		}
+		return nil
+	}, oneKey()))
+	assert.Equal(t, 1, s.awaitNoneLost().parked)
+}

@@ -14,6 +14,8 @@ const (
 	// mostExits bounds how often one message may end the process. It is well below the
 	// usual delivery limit, towards which each crash also moves the message's neighbours.
 	mostExits = 6
+	// mostCopies bounds how many of one message a case's faults may make, each with its own attempts and crashes.
+	mostCopies = 3
 	// firstWindow bounds what a listener that sizes itself takes, beyond its workers' needs, before any call has ended.
 	firstWindow = 16
 )
@@ -37,7 +39,7 @@ func (r *run) checkStall(fresh bool) {
 	if _, ok := r.awaitHealth("report the stall", func(h health) bool { return h.Listeners[0].State == "stalled" }); !ok && r.ctx.Err() != nil {
 		return
 	}
-	most := r.total
+	most := 2 * r.total // a lost confirm repeats a message
 	switch {
 	case r.mode == "none", r.mode == "manual" && r.prefetch == 0:
 	case r.prefetch > 0:
@@ -112,11 +114,14 @@ func (r *run) checkHistory() {
 
 // checkBounded is rule 1. A listener counts some attempts in memory, so each event or crash may start the count again.
 func (r *run) checkBounded(m *message) {
-	trips := 1
+	trips, copies := 1, 1
 	if r.retry == byCircle {
 		trips = maxDeliveries
 	}
-	if count(m.calls, service.Exit) > trips*mostExits {
+	if r.disturbed() { // a fault between a copy and its ack, or a lost confirm, makes two of it
+		copies = min(max(len(m.parked), 1), mostCopies)
+	}
+	if count(m.calls, service.Exit) > copies*trips*mostExits {
 		r.violate(1, "too many crashes: %s", m)
 	}
 	most := r.attempts()
@@ -126,10 +131,13 @@ func (r *run) checkBounded(m *message) {
 			most += r.attempts()
 		}
 	}
+	if r.retry == byCircle { // only its return shows that the dead-letter exchange leads back
+		most++
+	}
 	if r.consumerTimeout {
 		most = endlessCalls
 	}
-	most *= 1 + len(r.events) + r.crashes()
+	most *= copies * (1 + len(r.events) + r.crashes())
 	if count(m.calls, service.Fail, service.Requeue, service.Panic) > most {
 		r.violate(1, "more than %d failed calls: %s", most, m)
 	}
