@@ -55,6 +55,18 @@ func (s *source) cancelMayReorder(sub *subscription) bool {
 	return s.mayHaveStandby() || sub.returned != nil
 }
 
+// endTrickle cancels where that harms no order, if deliveries that never fill the window keep it from being finished.
+func (s *source) endTrickle(sub *subscription) {
+	if s.ordered() || s.mayHaveStandby() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.settling, fillTime)
+	defer cancel()
+	if !sub.drain(ctx, false) && !sub.acker.state().full && !sub.gone() {
+		sub.cancel(s.settling)
+	}
+}
+
 // leave closes a drained subscription. A cancel first keeps the acks from bringing
 // new deliveries, which would only be returned. It is used only where nothing that
 // is held or on its way could be overtaken.

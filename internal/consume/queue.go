@@ -91,10 +91,14 @@ func (q *queue) unfit(raw *amqp.Delivery) error {
 	if err := wire.Unreadable(raw); err != nil {
 		return fmt.Errorf("%w: %w", public.ErrUndecodable, err)
 	}
-	if count := q.deliveryCount(raw); count >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters) {
-		return fmt.Errorf("the message came back to its queue %d times unsettled, which is near the broker's delivery limit", count)
+	if q.nearsLimit(raw) {
+		return fmt.Errorf("the message came back to its queue %d times unsettled, which is near the broker's delivery limit", q.deliveryCount(raw))
 	}
 	return nil
+}
+
+func (q *queue) nearsLimit(raw *amqp.Delivery) bool {
+	return q.deliveryCount(raw) >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters)
 }
 
 // unpacks reports whether a delivery is to be split into its parts.
@@ -156,7 +160,10 @@ func (q *queue) copyBack(ctx context.Context, m *message, delay time.Duration) e
 func (q *queue) giveUp(ctx context.Context, m *message, cause error) (transport.Verdict, Outcome, error) {
 	rejects := q.settings.Recoverer == config.RecovererReject
 	if q.traits.NamesDeadLetters && !q.traits.Temporary {
-		rejects = q.transport.HasDeadLetters(ctx, q.name)
+		var err error
+		if rejects, err = q.transport.HasDeadLetters(ctx, q.name); err != nil {
+			return transport.Requeue, Rejected, err
+		}
 	}
 	circles := m.exhausted(q.settings) && wire.Rejections(&m.raw, q.members) > 0
 	switch {

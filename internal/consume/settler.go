@@ -61,8 +61,8 @@ func (s *settler) finish(j *job) {
 func (s *settler) drop(j *job) {
 	q := j.sub.source.queue
 	splits := j.batch != nil && j.batch.started.Load()
-	nearsLimit := j.calls > 0 && j.attempts > 0 && j.uncounted == nil && q.deliveryCount(&j.raw) > 0 && q.canCopy(&j.message)
-	if (!splits && !nearsLimit) || s.ordered() || j.sub.gone() {
+	cameBack := j.calls > 0 && j.attempts > 0 && j.uncounted == nil && q.deliveryCount(&j.raw) > 0 && q.canCopy(&j.message)
+	if (!splits && !cameBack) || s.ordered() || j.sub.gone() {
 		s.leaveUnsettled(j)
 		return
 	}

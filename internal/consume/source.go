@@ -307,6 +307,7 @@ func (s *source) finish(sub *subscription) {
 	case s.share != nil:
 		sub.handOver(s.settling)
 	case s.keepsOrder():
+		s.endTrickle(sub)
 		sub.drain(s.settling, s.cancelMayReorder(sub) && sub.Window() < transport.NoWindow)
 	default:
 		sub.cancel(s.settling)

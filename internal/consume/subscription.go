@@ -147,7 +147,7 @@ func (s *subscription) receive(j *job) {
 		budget *= firstWindowSlack
 	}
 	overflows := sizer.heldBytes.Add(j.entry.size) > budget && state.unsettled > 1 && state.bytes > budget/int64(len(from.sources))
-	held := s.returned.holds(j)
+	held := !from.queue.nearsLimit(&j.raw) && s.returned.holds(j) // it is to be parked before it can go back again
 	if overflows && s.resizable() && !s.overflowed.Load() && s.mayHandBack() {
 		sizer.sawSize(len(j.raw.Body))
 		s.wantOnly(j.entry.tag - 1)

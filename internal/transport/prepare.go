@@ -2,12 +2,14 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
+	"github.com/springhare/springhare/internal/wire"
 )
 
 // start connects a link. Without fail-fast, what waits for someone else's queue
@@ -38,11 +40,17 @@ func (r *rabbit) Prepare(ctx context.Context, l topology.Listening) error {
 	})
 }
 
-func (r *rabbit) HasDeadLetters(ctx context.Context, queue string) bool {
+func (r *rabbit) HasDeadLetters(ctx context.Context, queue string) (bool, error) {
 	ctx, cancel := task.Within(ctx, r.publishing.Config.Template.SendTimeout)
 	defer cancel()
 	session, err := r.consuming.Session(ctx)
-	return err == nil && r.topology.FindDeadLetters(ctx, session, queue) == nil
+	if err != nil {
+		return false, err
+	}
+	if err = r.topology.FindDeadLetters(ctx, session, queue); errors.Is(err, wire.ErrNoExchange) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // steerPartitioned takes a send to a partitioned queue of the topology straight

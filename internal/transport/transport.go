@@ -47,7 +47,7 @@ type Transport interface {
 
 	// HasDeadLetters reports whether the dead-letter exchange that the topology
 	// gives queue exists now. If it does not, a reject deletes the message.
-	HasDeadLetters(ctx context.Context, queue string) bool
+	HasDeadLetters(ctx context.Context, queue string) (bool, error)
 	// Park stores a copy of d in the parking queue of queue.
 	Park(ctx context.Context, queue string, d *amqp.Delivery, why wire.Failure) error
 	// PrepareReturn does ahead of time what the first Return with this delay would wait for.

@@ -191,3 +191,48 @@ func TestStopsDuringARetryInPlaceDoNotUseUpTheDeliveryLimit(t *testing.T) {
 	s.Start(settings, s.worker(nil))
 	s.awaitAllHandled()
 }
+
+// An ordered listener takes all returned messages to sort them, and a quick stop returns them again.
+func TestQuickStopsDeleteNoOrderedMessageNearTheLimit(t *testing.T) {
+	t.Parallel()
+	const backlog = 50
+	s := newScenario(t)
+	s.Declare("work", amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 20})
+	s.fill(backlog)
+	for range 16 {
+		s.Raw(func(ch *amqp.Channel) error {
+			for range backlog {
+				if _, _, err := ch.Get("work", false); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		s.AwaitReady("work", backlog)
+	}
+	s.proxy.SetLatency(30 * time.Millisecond) // so that the stop comes before the last has been taken
+	s.stop(s.Start("", s.worker(nil, oneKey())))
+	assert.Positive(t, s.Ready("work.dlq"), "it held messages near the limit, and gave them back")
+	s.proxy.SetLatency(0)
+	s.Start("", s.worker(nil, oneKey()))
+	assert.Equal(t, backlog, s.awaitNoneLost().parked)
+}
+
+func TestAStopIsNotKeptByATrickleOfFailingMessages(t *testing.T) {
+	t.Parallel()
+	s := newScenario(t)
+	sender := s.Start(classic)
+	app := s.Start(classic+"listener.simple: {prefetch: 60000, shutdown-timeout: 1h}", s.worker(func(_ context.Context, m *number) error {
+		if m.Attempt == 1 {
+			return errBoom
+		}
+		return nil
+	}))
+	defer s.load(sender, 10*time.Millisecond)()
+	s.awaitHandled(10)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testapp.Patience)
+	defer cancel()
+	stopped := make(chan error, 1)
+	go func() { stopped <- app.Stop(ctx) }()
+	assert.NoError(t, testapp.Next(t, stopped))
+}

@@ -35,7 +35,7 @@ var behaviours = []behaviour{
 	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ int) service.Result { return take(ctx, 300*time.Millisecond) }},
 	{name: "exits-once", percent: 10, most: 1, handle: once(always(service.Exit)), disturbs: true},
 	{name: "exits", percent: 15, most: 1, suits: countsCrashes, handle: always(service.Exit), disturbs: true},
-	{name: "fails-then-exits", percent: 5, most: 1, suits: countsCrashes, handle: failThenExit, disturbs: true},
+	{name: "fails-then-exits", percent: 5, most: 1, suits: countsCrashesAlone, handle: failThenExit, disturbs: true},
 	{name: "hangs-once", percent: 60, most: 1, suits: timesOut, handle: once(hang), disturbs: true},
 	{name: "hangs", percent: 50, most: 1, suits: timesOut, handle: hang, disturbs: true},
 	{name: "not-json", percent: 20, most: 2, spoil: func(m *amqp.Publishing) { m.Body = m.Body[:len(m.Body)-1] }},
@@ -63,6 +63,9 @@ func behaviourDimensions() (all []dimension) {
 
 // countsCrashes is false where the service may not write the notes that count them.
 func countsCrashes(c *testCase) bool { return c.permissions != readOnly }
+
+// countsCrashesAlone is also false where each crash brings back a whole producer batch, with the parts that have been copied.
+func countsCrashesAlone(c *testCase) bool { return countsCrashes(c) && c.producerBatch == 0 }
 
 // parksByCopy is false where the broker may dead-letter a message as it is, so that the test could not read it either.
 func parksByCopy(c *testCase) bool { return c.permissions != readOnly && !c.lowLimit() }
