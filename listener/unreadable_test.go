@@ -108,3 +108,15 @@ func TestLargeBodiesArriveWhole(t *testing.T) {
 		assert.True(t, bytes.Equal(body, testapp.Next(t, seen).Body), size)
 	}
 }
+
+func TestInModeNoneAnUnreadableMessageNeedsNoParkingQueue(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	r.Declare("work", nil)
+	r.Publish("work", amqp.Publishing{Headers: amqp.Table{"odd": make([]any, 9000)}})
+	reader := r.As("^$", "^$", "^work$")
+	l, _ := spy(succeed[[]byte])
+	app := reader.Start("dynamic: false\nlistener.simple.acknowledge-mode: none", l)
+	testapp.Until(t, func() bool { return reader.Log.Count("outcome=rejected") == 1 }, "the message to be rejected")
+	assert.True(t, app.Health().Ready)
+}

@@ -27,6 +27,14 @@ func (s *source) noteOrder(sub *subscription) {
 	}
 }
 
+// hasOrderNote reports whether an earlier process has left messages in order.
+func (s *source) hasOrderNote(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, orderNoteTimeout)
+	defer cancel()
+	notes, _ := s.Transport.Notes(ctx, s.queue.name, s.orderNoteKind(), nil)
+	return len(notes) > 0
+}
+
 // takeOrderNotes removes the notes of earlier processes, and returns the marks that begin with first.
 func (s *source) takeOrderNotes(first mark) []mark {
 	ctx, cancel := context.WithTimeout(s.settling, orderNoteTimeout)

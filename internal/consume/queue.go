@@ -174,7 +174,8 @@ func (q *queue) giveUp(ctx context.Context, m *message, cause error) (transport.
 	}
 	why := wire.Failure{Reason: cause.Error(), Trace: trace(cause), Attempts: m.attempts}
 	err := q.transport.Park(ctx, q.name, &m.raw, why)
-	if rejects && m.isPart && refused(err) { // so its whole batch is dead-lettered
+	// A part's whole batch is then dead-lettered. In none, the start has not asked for a parking queue.
+	if refused(err) && ((rejects && m.isPart) || q.settings.AcknowledgeMode == config.AcknowledgeNone) {
 		return transport.Reject, Rejected, nil
 	}
 	return transport.Ack, Parked, err

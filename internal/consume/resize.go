@@ -41,7 +41,7 @@ func (s *source) advise(blocked int) advice {
 	a := s.sizer.advise(busy, blocked)
 	a.window = min(a.window, s.sizer.limitFor(int(s.returns.Load())))
 	if s.current != nil && len(s.current.returned.waiting()) > 0 {
-		a.window = min(a.window, passingDepth*(s.capacity()+blocked))
+		a.window = min(a.window, s.sizer.sureWindow()+passingDepth*blocked)
 	}
 	return a
 }
@@ -121,7 +121,7 @@ func (s *source) replace(window int, handBack bool) time.Duration {
 // then, such as a key in a long pause, goes back to the head of the queue.
 func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 	old, ctx := s.current, s.accepting
-	if !handBack {
+	if !handBack && (!s.ordered() || old.Window() > s.workers() || !s.Batch) { // batches of one are worth any wait
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, drainLimit)
 		defer cancel()

@@ -15,7 +15,7 @@ const (
 	// A window that is too small for the returned messages grows by these factors. Each try
 	// returns what it took, so there should be few; the first is small for the sake of slow handlers.
 	firstGrowth, laterGrowth = 4, 32
-	// The window has this many messages for each that the workers can handle while others wait in order.
+	// While others wait in order, the window has at most this many messages for each that the workers can handle.
 	passingDepth = 4
 )
 
@@ -46,8 +46,10 @@ type returned struct {
 	expected []mark
 }
 
+func (s *source) sortsReturns() bool { return s.ordered() && s.queue.traits.Quorum }
+
 func (s *source) newReturned() *returned {
-	if !s.ordered() || !s.queue.traits.Quorum {
+	if !s.sortsReturns() {
 		return nil
 	}
 	r := &returned{expected: s.left, began: make(chan struct{}, 1)}

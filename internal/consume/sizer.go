@@ -141,6 +141,16 @@ func (z *sizer) finishedIn(d time.Duration) float64 {
 	return float64(z.workers()) * float64(d) / z.pace
 }
 
+// sureWindow returns a window that a stop can finish, even if the handler slows down or batches are short.
+func (z *sizer) sureWindow() int {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if z.pace == 0 {
+		return z.workers()
+	}
+	return max(int(min(z.finishedIn(excessive), float64(passingDepth*z.capacity()))), z.workers())
+}
+
 // advice is what the sizer says of one queue's window.
 type advice struct {
 	window int

@@ -134,7 +134,10 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	if s.fixedWindow() == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
 		window = 1 // it grows at the first delivery, unless that has been through crashes
 	}
-	if s.fixedWindow() == 0 {
+	if s.fixedWindow() == 0 && s.sortsReturns() {
+		if s.Batch && s.share == nil && !s.hasSubscribed && (before.Consumers > 0 || (before.Messages > 0 && s.hasOrderNote(ctx))) {
+			window = s.sizer.sureWindow() // it may follow one that leaves messages in order
+		}
 		window = min(max(window, s.lostHolding+1), maxWindow)
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())

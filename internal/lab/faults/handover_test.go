@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/springhare/springhare/internal/lab/service"
+	"github.com/springhare/springhare/listener"
 )
 
 func singleActive(kind string) string {
@@ -93,9 +94,10 @@ func TestOrderThroughKillsInARow(t *testing.T) {
 // One stop hands back a large window, since the handler has slowed down. Later ones must leave it alone.
 func TestRestartsDoNotReturnAnOrderedBacklogAgain(t *testing.T) {
 	t.Parallel()
-	for name, rolling := range map[string]bool{"one replica": false, "rolling": true} {
+	for _, name := range sized([]string{"one replica"}, []string{"one replica", "rolling", "batches"}) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			rolling := name == "rolling"
 			const backlog, fast, restarts = 2000, 300, 8
 			s := newScenario(t)
 			s.NeedsVersion4()
@@ -103,13 +105,20 @@ func TestRestartsDoNotReturnAnOrderedBacklogAgain(t *testing.T) {
 			s.fill(backlog)
 			var order record[int]
 			var over atomic.Bool
-			worker := s.worker(func(_ context.Context, m *number) error {
+			handle := func(_ context.Context, m *number) error {
 				if order.add(m.Body) > fast && !over.Load() {
-					time.Sleep(20 * time.Millisecond)
+					time.Sleep(40 * time.Millisecond)
 				}
 				return nil
-			}, oneKey())
-			const settings = "listener.simple.shutdown-timeout: 2s"
+			}
+			worker, settings := s.worker(handle, oneKey()), "listener.simple.shutdown-timeout: 3s"
+			if name == "batches" { // with one key each has one message, so a stop cannot finish as many as a batch could hold
+				settings = "listener.simple: {shutdown-timeout: 5s, batch-size: 200, batch-timeout: 1ms}"
+				worker = listener.Batch("work", func(ctx context.Context, batch []*number) error {
+					defer s.handled(batch[0].Body)
+					return handle(ctx, batch[0])
+				}, oneKey())
+			}
 			app := s.Start(settings, worker)
 			s.awaitHandled(fast)
 			for range restarts {
