@@ -74,7 +74,7 @@ type ackState struct {
 	unsettled int
 	bytes     int64 // of the unsettled
 	// full is true if the broker may send nothing more.
-	full bool
+	full, withheld bool
 }
 
 func (a *acker) state() ackState {
@@ -84,7 +84,7 @@ func (a *acker) state() ackState {
 }
 
 func (a *acker) stateLocked() ackState {
-	return ackState{unsettled: a.count, bytes: a.bytes, full: a.count+len(a.acks)+len(a.others) >= a.window}
+	return ackState{unsettled: a.count, bytes: a.bytes, full: a.count+len(a.acks)+len(a.others) >= a.window, withheld: a.withheld}
 }
 
 // unsettled returns the jobs of the open deliveries, oldest first.

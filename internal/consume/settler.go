@@ -210,9 +210,13 @@ func (s *settler) probes(j *job, wait time.Duration) bool {
 }
 
 func (s *settler) copyBack(j *job, delay time.Duration) {
-	// A process's first copy waits a second for its ack, so each crash of a series would double the message.
-	if from := j.sub.source; from.crashes.beganLately() {
+	// In a series of crashes, each that came between a copy and its ack would double the message. A process's
+	// first copy waits a second for its ack, and a copy with no delay could itself be called before that.
+	if from := j.sub.source; from.crashes.beganLately() && delay > 0 {
 		from.queue.prepareCopies(s.settling, delay)
+	} else if j.noted {
+		s.isolation.count(+1)
+		defer s.isolation.count(-1)
 	}
 	if j.sub.gone() {
 		s.drop(j)

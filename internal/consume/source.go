@@ -167,10 +167,16 @@ func (s *source) subscribe(ctx context.Context, window, priority int) error {
 		return err
 	}
 	s.sizer.sawRoundTrip(consumer.RoundTrip())
-	s.current = newSubscription(s, consumer)
-	s.current.returned, s.current.priority = s.newReturned(), priority
-	s.hasSubscribed, s.lostAt, s.left = true, time.Time{}, nil
-	s.subscriptions.Go(s.current.read)
+	old, sub := s.current, newSubscription(s, consumer)
+	sub.returned, sub.priority = s.newReturned(), priority
+	s.current, s.hasSubscribed, s.lostAt, s.left = sub, true, time.Time{}, nil
+	withheld := old != nil && old.acker.state().withheld
+	s.subscriptions.Go(func() {
+		if withheld { // old is about to send those acks and close; a crash before that would repeat its window
+			<-old.life.Done()
+		}
+		sub.read()
+	})
 	if s.trouble.Swap(nil) != nil {
 		s.log.Info("subscribed", "queue", s.from)
 	}

@@ -120,3 +120,21 @@ func TestCrashInABatch(t *testing.T) {
 		assert.LessOrEqual(t, child.Crashes(), mostCrashes)
 	})
 }
+
+// After a crash its failure is stored on a copy, which comes at once, and must not end the process before the original is acked.
+func TestCrashAtTheRetryOfALoneMessage(t *testing.T) {
+	t.Parallel()
+	onBothQueueTypes(t, func(t *testing.T, work string) {
+		s := newScenario(t)
+		s.stop(s.Start(work))
+		s.fillForChild("work", 1)
+		child := s.supervise(work+shortPauses, service.Spec{}, func(_ context.Context, m service.Message) service.Result {
+			return cmp.Or(map[int]service.Result{1: service.Fail}[m.Attempt], service.Exit)
+		})
+		s.awaitNoneLost()
+		s.awaitQueue("work", 0, 0)
+		s.collectParked()
+		assert.Zero(t, s.totals().duplicates)
+		assert.LessOrEqual(t, child.Crashes(), mostCrashes)
+	})
+}

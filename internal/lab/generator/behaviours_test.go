@@ -68,7 +68,9 @@ func countsCrashes(c *testCase) bool { return c.permissions != readOnly }
 func countsCrashesAlone(c *testCase) bool { return countsCrashes(c) && c.producerBatch == 0 }
 
 // parksByCopy is false where the broker may dead-letter a message as it is, so that the test could not read it either.
-func parksByCopy(c *testCase) bool { return c.permissions != readOnly && !c.lowLimit() }
+func parksByCopy(c *testCase) bool {
+	return c.permissions != readOnly && !c.lowLimit() && (c.mode != "none" || c.permissions == everything)
+}
 
 func timesOut(c *testCase) bool { return c.consumerTimeout }
 
