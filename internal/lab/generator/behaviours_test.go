@@ -18,13 +18,16 @@ type behaviour struct {
 	percent, most int
 	suits         func(*testCase) bool
 
-	// handle answers a call. It is told how many the message has had before.
-	handle func(ctx context.Context, before int) service.Result
+	// handle answers a call.
+	handle func(context.Context, turn) service.Result
 	// spoil, in place of handle, makes a message that cannot reach a handler. Another client sends it.
 	spoil func(*amqp.Publishing)
 	// disturbs is true if it costs the listener its channel or its process.
 	disturbs bool
 }
+
+// turn says how many calls a message has had before this one, and which attempt the listener says it is.
+type turn struct{ before, attempt int }
 
 var behaviours = []behaviour{
 	{name: "fails-once", percent: 50, most: 6, handle: once(always(service.Fail))},
@@ -32,7 +35,7 @@ var behaviours = []behaviour{
 	{name: "requeues", percent: 15, most: 2, handle: always(service.Requeue)},
 	{name: "rejects", percent: 25, most: 3, handle: always(service.Reject)},
 	{name: "panics", percent: 20, most: 2, handle: always(service.Panic)},
-	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ int) service.Result { return take(ctx, 300*time.Millisecond) }},
+	{name: "slow", percent: 30, most: 2, handle: func(ctx context.Context, _ turn) service.Result { return take(ctx, 300*time.Millisecond) }},
 	{name: "exits-once", percent: 10, most: 1, handle: once(always(service.Exit)), disturbs: true},
 	{name: "exits", percent: 15, most: 1, suits: countsCrashes, handle: always(service.Exit), disturbs: true},
 	{name: "fails-then-exits", percent: 5, most: 1, suits: countsCrashesAlone, handle: failThenExit, disturbs: true},
@@ -74,25 +77,28 @@ func parksByCopy(c *testCase) bool {
 
 func timesOut(c *testCase) bool { return c.consumerTimeout }
 
-func always(result service.Result) func(context.Context, int) service.Result {
-	return func(context.Context, int) service.Result { return result }
+func always(result service.Result) func(context.Context, turn) service.Result {
+	return func(context.Context, turn) service.Result { return result }
 }
 
-func once(handle func(context.Context, int) service.Result) func(context.Context, int) service.Result {
-	return func(ctx context.Context, before int) service.Result {
-		if before > 0 {
+func once(handle func(context.Context, turn) service.Result) func(context.Context, turn) service.Result {
+	return func(ctx context.Context, t turn) service.Result {
+		if t.before > 0 {
 			return service.Succeed
 		}
-		return handle(ctx, before)
+		return handle(ctx, t)
 	}
 }
 
-func failThenExit(_ context.Context, before int) service.Result {
-	return [...]service.Result{service.Fail, service.Exit}[before%2]
+func failThenExit(_ context.Context, t turn) service.Result {
+	if t.attempt == 1 {
+		return service.Fail
+	}
+	return service.Exit
 }
 
 // hang outlasts the consumer timeout, and then heeds its context.
-func hang(ctx context.Context, _ int) service.Result { return take(ctx, time.Hour) }
+func hang(ctx context.Context, _ turn) service.Result { return take(ctx, time.Hour) }
 
 // take works for d, unless the context ends first.
 func take(ctx context.Context, d time.Duration) service.Result {

@@ -121,6 +121,9 @@ func (r *run) checkBounded(m *message) {
 	if r.disturbed() { // a fault between a copy and its ack, or a lost confirm, makes two of it
 		copies = min(max(len(m.parked), 1), mostCopies)
 	}
+	if count(m.calls, service.Fail) > 0 { // its notes start again once a copy has stored the failure
+		trips *= 2
+	}
 	if count(m.calls, service.Exit) > copies*trips*mostExits {
 		r.violate(1, "too many crashes: %s", m)
 	}
@@ -197,7 +200,11 @@ func (r *run) handBacks(m *message) int {
 	if r.consumerTimeout {
 		return endlessCalls
 	}
-	return r.crashes() + len(r.events) + r.spent(m.calls)
+	losses := r.crashes() + len(r.events)
+	if r.keys > 0 { // putting them in order again can return them once more
+		losses *= 2
+	}
+	return losses + r.spent(m.calls)
 }
 
 // checkOrder is rule 6: a message waits until those before it with its key have ended.

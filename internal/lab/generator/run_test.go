@@ -157,7 +157,7 @@ func (r *run) handle(ctx context.Context, messages []service.Message) []service.
 		case r.outage.Load() || common == service.Fail:
 			results[i] = service.Fail
 		case b.handle != nil:
-			results[i] = b.handle(ctx, before[i])
+			results[i] = b.handle(ctx, turn{before[i], m.Attempt})
 		default:
 			results[i] = service.Succeed
 		}
