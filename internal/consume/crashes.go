@@ -115,7 +115,11 @@ func (f *crashFinder) ask(ctx context.Context, request func(context.Context) err
 	return ok
 }
 
-func (j *job) suspected() bool { return j.noted || (j.suspect && j.sub.source.crashes.looking()) }
+// suspected also goes by a quorum queue's count, since that queue does not redeliver the oldest first.
+func (j *job) suspected() bool {
+	f := j.sub.source.crashes
+	return j.noted || (j.suspect && f.looking()) || (j.unexplained && f.queue.deliveryCount(&j.raw) >= maxCrashes && f.beganLately())
+}
 
 // investigate handles the worker's jobs under one note, or one at a time if any had a note.
 func (w *worker) investigate(crashes *crashFinder) {

@@ -201,7 +201,7 @@ func (r *run) handBacks(m *message) int {
 		return endlessCalls
 	}
 	losses := r.crashes() + len(r.events)
-	if r.keys > 0 { // putting them in order again can return them once more
+	if r.keys > 0 || r.padding > 0 { // sorting them, or a first window that proves too large, can return them once more
 		losses *= 2
 	}
 	return losses + r.spent(m.calls)
