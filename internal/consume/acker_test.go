@@ -164,7 +164,7 @@ func TestAckerWithholdsUntilToldOtherwise(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		assert.Equal(t, 4, a.unacked())
-		assert.Equal(t, ackState{full: true}, a.acker.state())
+		assert.Equal(t, ackState{full: true, withheld: true}, a.acker.state())
 
 		a.acker.withhold(false)
 		assert.Zero(t, a.unacked())

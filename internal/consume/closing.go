@@ -53,8 +53,11 @@ func (s *subscription) drain(ctx context.Context, mustFill bool) bool {
 	s.acker.withhold(true)
 	since := now()
 	return s.await(ctx, func() bool {
-		complete := !mustFill || s.quiet() || now()-since > fillTime+2*s.RoundTrip() || s.acker.state().full
-		return complete && s.finished()
+		waited := s.quiet() || now()-since > fillTime+2*s.RoundTrip()
+		if len(s.returned.waiting()) > 0 { // more are known to be there
+			waited = now()-since > shortPause
+		}
+		return (!mustFill || waited || s.acker.state().full) && s.finished()
 	})
 }
 

@@ -10,8 +10,7 @@ import (
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// orderNoteTimeout is short, since all that a note saves is one more return of each message.
-const orderNoteTimeout = time.Second
+const orderNoteTimeout = 2 * time.Second
 
 // mark is a fingerprint plus a count of returns, so that it fits only until the message is taken again.
 type mark = uint64

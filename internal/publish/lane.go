@@ -164,6 +164,9 @@ func (l *lane) writeAlone(ctx context.Context, c *channel) error {
 		return nil
 	}
 	defer l.publisher.suspectTurn.Release(1)
+	if !c.Session.Alive() { // the suspect before has closed it, for which this one is not to blame
+		return nil
+	}
 	if t, _ := l.queue.next(l.publisher.settings.BatchSize, true); t != nil {
 		if err := l.write(c, t); err != nil {
 			return err
