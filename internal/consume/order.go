@@ -25,7 +25,7 @@ func (s *source) mayHaveStandby() bool {
 // mayOvertake reports whether a new subscription could break the order by starting beside an old one.
 func (s *source) mayOvertake() bool { return s.ordered() && !s.queue.traits.SingleActive }
 
-// awaitVacancy gives the broker a moment to drop a consumer that has ended. The source has own consumers.
+// awaitVacancy gives the broker a moment to drop a consumer that has ended, so that only the source's own are left.
 func (s *source) awaitVacancy(ctx context.Context, own int) {
 	ctx, cancel := context.WithTimeout(ctx, vacancyWait)
 	defer cancel()

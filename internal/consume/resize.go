@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/springhare/springhare/internal/task"
 )
 
@@ -44,6 +46,22 @@ func (s *source) advise(blocked int) advice {
 		a.window = min(a.window, s.sizer.sureWindow()+passingDepth*blocked)
 	}
 	return a
+}
+
+// firstWindow returns the window with which to join a queue that has just been inspected.
+func (s *source) firstWindow(ctx context.Context, q amqp.Queue) int {
+	window := s.advise(0).window
+	switch {
+	case s.fixedWindow() > 0:
+		return window
+	case !s.keepsOrder() && s.lastArrival.Load() == 0:
+		return 1 // it grows at the first delivery, unless that has been through crashes
+	case !s.sortsReturns():
+		return window
+	case s.Batch && s.share == nil && !s.hasSubscribed && (q.Consumers > 0 || (q.Messages > 0 && s.hasOrderNote(ctx))):
+		return s.sizer.sureWindow() // it may follow one that leaves messages in order
+	}
+	return min(max(window, s.lostHolding+1), maxWindow)
 }
 
 // mayBeBusy reports whether the source has lately had deliveries, or is a partition that is expected to.

@@ -126,21 +126,11 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	if before.Consumers > 0 && s.mayOvertake() && !s.hasSubscribed {
 		s.awaitVacancy(ctx, 0)
 	}
-	// A window of a fixed size has no room for two returned ones, so after an outage it had better not need to give way.
+	// Giving way returns a second window, and a fixed one has no room to sort both. So after an outage the broker gets time.
 	if s.queue.traits.Quorum && s.fixedWindow() > 0 && s.doubtsBroker() && time.Since(s.lostAt) > vacancyWait {
 		task.Sleep(ctx, vacancyWait)
 	}
-	window := s.advise(0).window
-	if s.fixedWindow() == 0 && !s.keepsOrder() && s.lastArrival.Load() == 0 {
-		window = 1 // it grows at the first delivery, unless that has been through crashes
-	}
-	if s.fixedWindow() == 0 && s.sortsReturns() {
-		if s.Batch && s.share == nil && !s.hasSubscribed && (before.Consumers > 0 || (before.Messages > 0 && s.hasOrderNote(ctx))) {
-			window = s.sizer.sureWindow() // it may follow one that leaves messages in order
-		}
-		window = min(max(window, s.lostHolding+1), maxWindow)
-	}
-	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, window, s.priority())
+	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, s.firstWindow(ctx, before), s.priority())
 }
 
 // excluded reports whether another consumer has the queue to itself.
