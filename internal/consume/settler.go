@@ -98,8 +98,8 @@ func (s *settler) divert(j *job) bool {
 		return true
 	case j.uncounted != nil && j.wanted():
 		c, cause := j.newCall(), j.uncounted
-		// Each timeout returns the whole window, which must not reach the delivery limit with it.
-		if errors.Is(cause, errTimedOut) && j.sub.source.queue.deliveryCount(&j.raw) >= nearDeliveryLimit/2 {
+		// Each timeout returns the whole window, which must not reach the delivery limit with a message that keeps causing them.
+		if errors.Is(cause, errTimedOut) && j.attempts >= maxCrashes && j.sub.source.queue.deliveryCount(&j.raw) >= nearDeliveryLimit/2 {
 			cause = Reject(cause)
 		}
 		j.calls, j.uncounted = j.calls+1, nil
