@@ -3,6 +3,7 @@ package listener_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -40,6 +41,32 @@ func TestStopFinishesTheWindow(t *testing.T) {
 					assert.False(t, left.Redelivered)
 				}
 			})
+		})
+	}
+}
+
+func TestAStopUnderLoadReturnsNothingToAQuorumQueue(t *testing.T) {
+	t.Parallel()
+	for _, workers := range []string{"1", "4"} {
+		t.Run(workers, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			var handled, redelivered atomic.Int64
+			app := r.Start("topology.queues: [{name: work, type: quorum}]\nlistener.simple: {auto-startup: false, prefetch: 5, concurrency: "+workers+"}",
+				listener.Handle("work", func(_ context.Context, m *number) error {
+					if handled.Add(1); m.Redelivered {
+						redelivered.Add(1)
+					}
+					return nil
+				}))
+			for range 20 {
+				goal := handled.Load() + 20
+				r.Fill("work", max(300-r.Ready("work"), 0))
+				require.NoError(t, app.Resume(testapp.Context(t), "work"))
+				testapp.Until(t, func() bool { return handled.Load() >= goal }, "some calls")
+				require.NoError(t, app.Pause(testapp.Context(t), "work"))
+			}
+			assert.Zero(t, redelivered.Load())
 		})
 	}
 }

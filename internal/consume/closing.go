@@ -52,21 +52,39 @@ func (s *subscription) openCalls() (calls []*Call) {
 func (s *subscription) drain(ctx context.Context, mustFill bool) bool {
 	s.acker.withhold(true)
 	since := now()
-	return s.await(ctx, func() bool {
-		waited := s.quiet() || now()-since > fillTime+2*s.RoundTrip()
-		if len(s.returned.waiting()) > 0 { // more are known to be there
-			waited = now()-since > shortPause
-		}
-		return (!mustFill || waited || s.acker.state().full) && s.finished()
-	})
+	return s.await(ctx, func() bool { return (!mustFill || s.hasAll(since)) && s.finished() })
+}
+
+// hasAll reports whether no more deliveries are on their way, given since when acks have been withheld.
+func (s *subscription) hasAll(since time.Duration) bool {
+	waited := now() - since
+	switch {
+	case s.acker.state().full || s.Window() == transport.NoWindow || waited > max(shortPause, fillTime+2*s.RoundTrip()):
+		return true
+	case len(s.returned.waiting()) > 0 || (!s.quiet() && waited < fillTime+2*s.RoundTrip()):
+		return false
+	case !s.received.Load(): // it may be standing by
+		return true
+	}
+	ctx, cancel := context.WithTimeout(s.life, shortPause)
+	defer cancel()
+	q, err := s.source.Transport.Inspect(ctx, s.source.from) // a busy broker may not have read the last acks
+	return err != nil || q.Messages == 0
 }
 
 func (s *subscription) quiet() bool {
-	return now()-time.Duration(s.lastArrival.Load()) > quietTime+2*s.RoundTrip()
+	return now()-time.Duration(s.lastTraffic.Load()) > quietTime+2*s.RoundTrip()
 }
 
-// cancel ends the deliveries, and returns once those on their way have been read.
+// cancel ends the deliveries, and returns once those on their way have been read. A quorum queue
+// would take some of those back and count that against its delivery limit, so they arrive first.
 func (s *subscription) cancel(ctx context.Context) {
+	if s.source.queue.traits.Quorum && s.wantsAll() {
+		defer s.acker.withhold(s.acker.state().withheld)
+		s.acker.withhold(true)
+		since := now()
+		s.await(ctx, func() bool { return s.hasAll(since) })
+	}
 	s.cancelled.Store(true)
 	s.Cancel(ctx)
 	select {

@@ -307,7 +307,7 @@ func (s *source) finish(sub *subscription) {
 		sub.handOver(s.settling)
 	case s.keepsOrder():
 		s.endTrickle(sub)
-		sub.drain(s.settling, s.cancelMayReorder(sub) && sub.Window() < transport.NoWindow)
+		sub.drain(s.settling, s.cancelMayReorder(sub))
 	default:
 		sub.cancel(s.settling)
 		sub.await(s.settling, sub.finished)

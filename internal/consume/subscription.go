@@ -52,19 +52,23 @@ type subscription struct {
 	// No delivery after lastWanted may start.
 	lastWanted atomic.Uint64
 	// lastBatch is the latest producer batch that has. The backlog owns it.
-	lastBatch   uint64
-	lastArrival atomic.Int64
+	lastBatch uint64
+	// lastTraffic is when a delivery last came, or an ack went that may bring one.
+	lastTraffic atomic.Int64
 
 	received, filled, overflowed, hasDropped, cancelled atomic.Bool
 }
 
 func newSubscription(from *source, consumer transport.Subscription) *subscription {
 	s := &subscription{Subscription: consumer, source: from, ended: make(chan struct{}), changed: make(chan struct{}, 1)}
-	s.acker = newAcker(consumer.Window(), consumer.Settle, from.backlog.starved.Load)
+	s.acker = newAcker(consumer.Window(), func(settlements []transport.Settlement) {
+		consumer.Settle(settlements)
+		s.lastTraffic.Store(int64(now()))
+	}, from.backlog.starved.Load)
 	s.life, s.end = context.WithCancelCause(consumer.Life())
 	s.handling, s.interrupt = context.WithCancelCause(from.handling)
 	s.lastWanted.Store(math.MaxUint64)
-	s.lastArrival.Store(int64(now()))
+	s.lastTraffic.Store(int64(now()))
 	return s
 }
 
@@ -138,7 +142,7 @@ func (s *subscription) receive(j *job) {
 	if !open {
 		return
 	}
-	s.lastArrival.Store(int64(j.received))
+	s.lastTraffic.Store(int64(j.received))
 	if sizer.held.Add(1) == 1 {
 		sizer.progress.Store(int64(j.received))
 	}
