@@ -50,6 +50,9 @@ linters:
 
 formatters:
   enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/springhare/springhare]
 
 issues:
   max-issues-per-linter: 0

@@ -2,6 +2,7 @@ package listener_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"time"
 
@@ -52,6 +53,48 @@ func TestACrashNoteOutlastsAManualHandlersReturn(t *testing.T) {
 	testapp.Until(t, func() bool { return status(app).InFlight == 0 && r.Ready("work.crashes") == 0 }, "the note to go")
 	assert.Greater(t, time.Since(returned), 500*time.Millisecond)
 	assert.NoError(t, held.Ack())
+}
+
+func TestAHandlerThatEndsItsGoroutineLeavesNoCrashNote(t *testing.T) {
+	t.Parallel()
+	r := leftByACrash(t, nil)
+	r.Start("listener.simple.max-deliveries: 1", listener.Handle("work", func(context.Context, *number) error {
+		runtime.Goexit()
+		return nil
+	}))
+	r.AwaitReady("work.dlq", 1)
+	r.Raw(func(ch *amqp.Channel) error {
+		_, found, err := ch.Get("work.crashes", true)
+		assert.False(t, found)
+		return err
+	})
+}
+
+func TestCrashNotesStayUntilTheirMessageIsParked(t *testing.T) {
+	t.Parallel()
+	r, started := leftByACrash(t, nil), make(chan struct{})
+	app := r.Start("listener.simple.shutdown-timeout: 1ms", listener.Handle("work", func(ctx context.Context, _ *number) error {
+		close(started)
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+	testapp.Next(t, started)
+	note := r.Take("work.crashes", 1)[0]
+	require.NoError(t, app.Stop(testapp.Context(t)))
+	for range 3 {
+		r.Publish("work.crashes", amqp.Publishing{Type: note.Type, Body: note.Body})
+	}
+
+	tries := make(chan struct{}, 100)
+	l, _ := spy(succeed[int], listener.Recover(func(context.Context, *listener.Delivery, error) error {
+		tries <- struct{}{}
+		return errBoom
+	}))
+	app = r.Start("", l)
+	testapp.Next(t, tries)
+	testapp.Next(t, tries)
+	require.NoError(t, app.Stop(testapp.Context(t)))
+	r.AwaitReady("work.crashes", 3)
 }
 
 func TestAClassicQueueIgnoresADeliveryCountFromElsewhere(t *testing.T) {

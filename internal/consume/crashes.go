@@ -7,9 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/transport"
-	"golang.org/x/time/rate"
 )
 
 const (
@@ -145,8 +146,8 @@ func (w *worker) attemptAlone(j *job) {
 		w.attemptUnder(crashes, own, true)
 		return
 	}
-	w.parker.parkNow(j, fmt.Errorf("the process ended at least %d times while it was handling this message", notes))
-	if j.batch == nil { // a part comes again if its batch does
+	cause := fmt.Errorf("the process ended at least %d times while it was handling this message", notes)
+	if w.parker.parkNow(j, cause) && j.batch == nil { // a part comes again if its batch does
 		crashes.remove(w.settling, own, true)
 	}
 }
@@ -160,7 +161,15 @@ func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone bo
 		defer close(removed)
 		crashes.remove(w.settling, own, false)
 	})
-	succeeded := w.attempt(now(), alone)
+	var succeeded bool
+	defer func() { // the handler may end the goroutine
+		if unwatch() {
+			crashes.remove(w.settling, own, succeeded)
+		} else {
+			<-removed
+		}
+	}()
+	succeeded = w.attempt(now(), alone)
 	if w.settings.AcknowledgeMode == config.AcknowledgeManual && (alone || crashes.allowance.Load() > 0) {
 		crashes.ask(w.accepting, func(ctx context.Context) error { // its work may go on in another goroutine
 			ctx, cancel := context.WithTimeout(ctx, shortPause)
@@ -168,10 +177,5 @@ func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone bo
 			eventually(ctx, func() bool { return first.open.Load() == nil })
 			return nil
 		})
-	}
-	if unwatch() {
-		crashes.remove(w.settling, own, succeeded)
-	} else {
-		<-removed
 	}
 }

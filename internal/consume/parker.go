@@ -25,26 +25,26 @@ func (p *parker) setAside(j *job, cause error) {
 	p.park(j)
 }
 
-// parkNow is setAside for a caller that waits for the first try.
-func (p *parker) parkNow(j *job, cause error) {
+// parkNow is setAside for a caller that waits for the first try, and reports whether that worked.
+func (p *parker) parkNow(j *job, cause error) bool {
 	j.refuse(cause)
-	p.tryToPark(j)
+	return p.tryToPark(j)
 }
 
 func (p *parker) park(j *job) {
+	line := &p.settler.copies
 	if p.Recover != nil {
-		p.recoveries.add(j, watched(p.tryToPark))
-	} else {
-		p.settler.copies.add(j, watched(p.tryToPark))
+		line = &p.recoveries
 	}
+	line.add(j, watched(func(j *job) { p.tryToPark(j) }))
 }
 
 // tryToPark gives up on a job. If that fails, the message stays unacked and the
 // listener is unhealthy until another try works.
-func (p *parker) tryToPark(j *job) {
+func (p *parker) tryToPark(j *job) (ok bool) {
 	if j.sub.gone() {
 		p.settler.leaveUnsettled(j)
-		return
+		return false
 	}
 	// A consumer timeout can bring the message again while this takes its time.
 	q, f := j.sub.source.queue, j.failed
@@ -60,7 +60,7 @@ func (p *parker) tryToPark(j *job) {
 		if !p.backlog.pause(j, grow(100*time.Millisecond, 2, f.storeTries-1, 5*time.Second), p.park) {
 			p.settler.leaveUnsettled(j)
 		}
-		return
+		return false
 	}
 	p.report(slog.LevelError, "gave up on a message", f.call, f.cause, slog.String("outcome", string(outcome)))
 	p.observe(Event{Call: f.call, Outcome: outcome, Cause: f.cause})
@@ -72,6 +72,7 @@ func (p *parker) tryToPark(j *job) {
 		p.settler.settle(j, verdict)
 	}
 	p.tellGaveUp(f.call, f.cause)
+	return true
 }
 
 func (p *parker) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {

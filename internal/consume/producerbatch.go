@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"

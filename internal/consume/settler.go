@@ -15,6 +15,8 @@ const (
 	copiesAtOnce = 256
 	// A copy that the broker did not take is tried again after this long, if its pause lasts.
 	copyAgainAfter = 10 * time.Second
+	// A message that has timed out after this many attempts is parked if its window nears the delivery limit.
+	maxTimeouts = 3
 	// See [settler.probes].
 	longestProbe, probeTurns = time.Minute, 10
 )
@@ -99,7 +101,7 @@ func (s *settler) divert(j *job) bool {
 	case j.uncounted != nil && j.wanted():
 		c, cause := j.newCall(), j.uncounted
 		// Each timeout returns the whole window, which must not reach the delivery limit with a message that keeps causing them.
-		if errors.Is(cause, errTimedOut) && j.attempts >= maxCrashes && j.sub.source.queue.deliveryCount(&j.raw) >= nearDeliveryLimit/2 {
+		if errors.Is(cause, errTimedOut) && j.attempts >= maxTimeouts && j.sub.source.queue.deliveryCount(&j.raw) >= nearDeliveryLimit/2 {
 			cause = Reject(cause)
 		}
 		j.calls, j.uncounted = j.calls+1, nil
