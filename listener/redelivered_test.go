@@ -12,6 +12,7 @@ import (
 
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
+	"github.com/springhare/springhare/template"
 )
 
 // leftByACrash makes a classic queue with one message that a consumer has had and not settled.
@@ -95,6 +96,42 @@ func TestCrashNotesStayUntilTheirMessageIsParked(t *testing.T) {
 	testapp.Next(t, tries)
 	require.NoError(t, app.Stop(testapp.Context(t)))
 	r.AwaitReady("work.crashes", 3)
+}
+
+func TestAnOrderedMessageKeepsItsAttemptsAndItsPauseThroughRestarts(t *testing.T) {
+	t.Parallel()
+	for name, topology := range map[string]string{"classic": work, "quorum": "topology.queues: [{name: work, type: quorum}]\n", "partitions": partitioned} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const pause = 1500 * time.Millisecond
+			r := testapp.New(t)
+			var failedAt time.Time
+			l, seen := spy(func(m *number) error {
+				switch {
+				case m.Body > 0:
+					return nil
+				case m.Attempt == 2:
+					assert.GreaterOrEqual(t, time.Since(failedAt), pause-time.Millisecond)
+					return listener.RetryAfter(errBoom, time.Hour)
+				}
+				failedAt = time.Now()
+				return listener.RetryAfter(errBoom, pause)
+			}, listener.OrderByKey())
+			app := r.Start(topology, l)
+			for n := range 2 {
+				require.NoError(t, app.Template().Send(t.Context(), "", "work", n, template.OrderKey("a")))
+			}
+			for attempt := 1; attempt <= 2; attempt++ {
+				m := testapp.Next(t, seen)
+				require.Equal(t, []int{0, attempt}, []int{m.Body, m.Attempt})
+				require.NoError(t, app.Stop(testapp.Context(t)))
+				app = r.Start(topology, l)
+			}
+			testapp.Until(t, func() bool { return status(app).Held > 0 }, "the key to be held")
+			require.NoError(t, app.Stop(testapp.Context(t)))
+			assert.Empty(t, seen)
+		})
+	}
 }
 
 func TestAClassicQueueIgnoresADeliveryCountFromElsewhere(t *testing.T) {

@@ -113,6 +113,7 @@ func (s *subscription) close() (blamed bool) {
 	if !s.gone() {
 		s.wantOnly(0)
 		s.await(from.settling, s.finished)
+		s.attempts.put()
 	}
 	lost := s.gone()
 	state := s.acker.close()

@@ -65,17 +65,17 @@ func (f *crashFinder) arrived(j *job) {
 func (f *crashFinder) note(ctx context.Context, jobs []*job, limit int) (most int, own transport.Note) {
 	own.Kind = crashNote
 	for _, j := range jobs {
-		own.Messages = append(own.Messages, fingerprintOf(j.sub.source.queue.name, &j.raw))
+		own.Numbers = append(own.Numbers, fingerprintOf(j.sub.source.queue.name, &j.raw))
 	}
 	noted := f.ask(ctx, func(ctx context.Context) error {
 		notes, err := f.queue.transport.Notes(ctx, f.queue.name, crashNote, nil)
 		counts := map[fingerprint]int{}
 		for _, note := range notes {
-			for _, id := range note.Messages {
+			for _, id := range note.Numbers {
 				counts[id]++
 			}
 		}
-		for _, id := range own.Messages {
+		for _, id := range own.Numbers {
 			most = max(most, counts[id])
 		}
 		if err != nil || most >= limit {
@@ -94,7 +94,7 @@ func (f *crashFinder) remove(ctx context.Context, own transport.Note, all bool) 
 	f.ask(ctx, func(ctx context.Context) error {
 		first := true
 		_, err := f.queue.transport.Notes(ctx, f.queue.name, crashNote, func(note transport.Note) (remove bool) {
-			if remove = (first || all) && slices.Equal(note.Messages, own.Messages); remove {
+			if remove = (first || all) && slices.Equal(note.Numbers, own.Numbers); remove {
 				first = false
 			}
 			return remove

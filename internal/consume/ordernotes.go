@@ -22,7 +22,7 @@ func (s *source) noteOrder(sub *subscription) {
 	if marks, _ := sub.leaves(); len(marks) > 0 && !sub.gone() {
 		ctx, cancel := context.WithTimeout(s.closing, orderNoteTimeout)
 		defer cancel()
-		_ = s.Transport.PutNote(ctx, s.queue.name, transport.Note{Kind: s.orderNoteKind(), Messages: marks}) // without it they are sorted
+		_ = s.Transport.PutNote(ctx, s.queue.name, transport.Note{Kind: s.orderNoteKind(), Numbers: marks}) // without it they are sorted
 	}
 }
 
@@ -34,14 +34,19 @@ func (s *source) hasOrderNote(ctx context.Context) bool {
 	return len(notes) > 0
 }
 
-// takeOrderNotes removes the notes of earlier processes, and returns the marks that begin with first.
-func (s *source) takeOrderNotes(first mark) []mark {
+// takeNotes removes and returns the notes of one kind that earlier processes have left.
+func (s *source) takeNotes(kind string) []transport.Note {
 	ctx, cancel := context.WithTimeout(s.settling, orderNoteTimeout)
 	defer cancel()
-	notes, _ := s.Transport.Notes(ctx, s.queue.name, s.orderNoteKind(), func(transport.Note) bool { return true })
-	for _, note := range notes {
-		if beginsWith(note.Messages, first) {
-			return note.Messages
+	notes, _ := s.Transport.Notes(ctx, s.queue.name, kind, func(transport.Note) bool { return true })
+	return notes
+}
+
+// takeOrderNotes returns the marks of the note that begins with first.
+func (s *source) takeOrderNotes(first mark) []mark {
+	for _, note := range s.takeNotes(s.orderNoteKind()) {
+		if beginsWith(note.Numbers, first) {
+			return note.Numbers
 		}
 	}
 	return nil

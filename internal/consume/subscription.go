@@ -34,6 +34,7 @@ type subscription struct {
 	source   *source
 	acker    *acker
 	returned *returned
+	attempts attemptNotes
 	priority int
 	// life ends when the channel closes, or is about to.
 	life context.Context
@@ -61,6 +62,7 @@ type subscription struct {
 
 func newSubscription(from *source, consumer transport.Subscription) *subscription {
 	s := &subscription{Subscription: consumer, source: from, ended: make(chan struct{}), changed: make(chan struct{}, 1)}
+	s.attempts.from = from
 	s.acker = newAcker(consumer.Window(), func(settlements []transport.Settlement) {
 		consumer.Settle(settlements)
 		s.lastTraffic.Store(int64(now()))
@@ -177,6 +179,9 @@ func (s *subscription) accept(j *job) {
 		j.raw.Body = nil // the broker still has it
 		j.markDropped()
 		return
+	}
+	if j.raw.Redelivered && from.ordered() {
+		s.attempts.take()
 	}
 	from.queue.recall(&j.message)
 	from.sawDelivery(j)

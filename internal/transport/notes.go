@@ -14,8 +14,8 @@ import (
 // Note is what a listener leaves in the broker for the next process that reads its queue.
 type Note struct {
 	Kind string
-	// Messages are fingerprints.
-	Messages []uint64
+	// Numbers name messages by their fingerprints, and may say more of each.
+	Numbers []uint64
 }
 
 // Only a crash or a stop leaves a note behind, so their queue is short enough to read whole.
@@ -26,7 +26,7 @@ const (
 
 func (r *rabbit) PutNote(ctx context.Context, queue string, note Note) error {
 	name := wire.CrashQueue(queue)
-	body, _ := binary.Append(nil, binary.BigEndian, note.Messages) // their size is fixed
+	body, _ := binary.Append(nil, binary.BigEndian, note.Numbers) // their size is fixed
 	return r.store(ctx, name, func(ctx context.Context, session *link.Session) error {
 		m := amqp.Publishing{Type: note.Kind, Body: body, DeliveryMode: amqp.Persistent, Expiration: noteExpiration}
 		return r.sendCopy(ctx, session, name, m, func() error { return queuePlan(config.Queue{Name: name, Type: config.Classic}).Declare(ctx, session) })
@@ -74,8 +74,8 @@ func readNotes(ch *amqp.Channel, queue, kind string, remove func(Note) bool) (no
 		}
 		drop := d.MessageCount >= maxNotes
 		if d.Type == kind && !drop {
-			note := Note{Kind: kind, Messages: make([]uint64, len(d.Body)/8)}
-			_, _ = binary.Decode(d.Body, binary.BigEndian, note.Messages) // the body is long enough
+			note := Note{Kind: kind, Numbers: make([]uint64, len(d.Body)/8)}
+			_, _ = binary.Decode(d.Body, binary.BigEndian, note.Numbers) // the body is long enough
 			notes, drop = append(notes, note), remove != nil && remove(note)
 		}
 		if drop {
