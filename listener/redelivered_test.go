@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -47,12 +48,18 @@ func TestAHandlerThatOutlivesAStopLeavesNoCrashNote(t *testing.T) {
 func TestACrashNoteOutlastsAManualHandlersReturn(t *testing.T) {
 	t.Parallel()
 	r := leftByACrash(t, nil)
-	l, seen := spy(succeed[int])
+	var network *proxy.Proxy
+	network, r.URL = proxy.For(t, r.URL)
+	network.SetLatency(25 * time.Millisecond) // so that leaving the note takes long
+	var returned time.Time
+	l, seen := spy(func(*number) error {
+		returned = time.Now()
+		return nil
+	})
 	app := r.Start("listener.simple.acknowledge-mode: manual", l)
 	held := testapp.Next(t, seen)
-	returned := time.Now()
 	testapp.Until(t, func() bool { return status(app).InFlight == 0 && r.Ready("work.crashes") == 0 }, "the note to go")
-	assert.Greater(t, time.Since(returned), 500*time.Millisecond)
+	assert.GreaterOrEqual(t, time.Since(returned), time.Second)
 	assert.NoError(t, held.Ack())
 }
 

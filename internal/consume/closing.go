@@ -57,19 +57,20 @@ func (s *subscription) drain(ctx context.Context, mustFill bool) bool {
 
 // hasAll reports whether no more deliveries are on their way, given since when acks have been withheld.
 func (s *subscription) hasAll(since time.Duration) bool {
-	waited := now() - since
+	waited := now() - since - 2*s.RoundTrip()
 	switch {
-	case s.acker.state().full || s.Window() == transport.NoWindow || waited > max(shortPause, fillTime+2*s.RoundTrip()):
+	case s.acker.state().full || s.Window() == transport.NoWindow:
 		return true
-	case len(s.returned.waiting()) > 0 || (!s.quiet() && waited < fillTime+2*s.RoundTrip()):
+	case (waited < shortPause && len(s.returned.waiting()) > 0) || (waited < fillTime && !s.quiet()):
 		return false
 	case !s.received.Load(): // it may be standing by
 		return true
 	}
+	// A busy broker may not have read the last acks, nor a busy process the last deliveries.
 	ctx, cancel := context.WithTimeout(s.life, shortPause)
 	defer cancel()
-	q, err := s.source.Transport.Inspect(ctx, s.source.from) // a busy broker may not have read the last acks
-	return err != nil || q.Messages == 0
+	q, err := s.source.Transport.Inspect(ctx, s.source.from)
+	return err != nil || q.Messages == 0 || waited > shortPause
 }
 
 func (s *subscription) quiet() bool {

@@ -124,8 +124,9 @@ func (j *job) suspected() bool {
 
 // investigate handles the worker's jobs under one note, or one at a time if any had a note.
 func (w *worker) investigate(crashes *crashFinder) {
+	linger := crashes.allowance.Load() > 0 // a distant broker's first note can use it all
 	if notes, own := crashes.note(w.settling, w.jobs, 1); notes == 0 {
-		w.attemptUnder(crashes, own, false)
+		w.attemptUnder(crashes, own, false, linger)
 		return
 	}
 	for _, j := range slices.Clone(w.jobs) {
@@ -143,7 +144,7 @@ func (w *worker) attemptAlone(j *job) {
 	crashes := j.sub.source.crashes
 	notes, own := crashes.note(w.settling, w.jobs, maxCrashes)
 	if notes < maxCrashes {
-		w.attemptUnder(crashes, own, true)
+		w.attemptUnder(crashes, own, true, true)
 		return
 	}
 	cause := fmt.Errorf("the process ended at least %d times while it was handling this message", notes)
@@ -154,7 +155,7 @@ func (w *worker) attemptAlone(j *job) {
 
 // attemptUnder makes the attempt that a note is for. The note goes when the call returns or is cancelled,
 // since a stop may then end the process. Earlier notes go only with a success, since the retry may be what crashes.
-func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone bool) {
+func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone, linger bool) {
 	first := w.jobs[0]
 	removed := make(chan struct{})
 	unwatch := context.AfterFunc(first.sub.handling, func() {
@@ -170,7 +171,7 @@ func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone bo
 		}
 	}()
 	succeeded = w.attempt(now(), alone)
-	if w.settings.AcknowledgeMode == config.AcknowledgeManual && (alone || crashes.allowance.Load() > 0) {
+	if w.settings.AcknowledgeMode == config.AcknowledgeManual && linger {
 		crashes.ask(w.accepting, func(ctx context.Context) error { // its work may go on in another goroutine
 			ctx, cancel := context.WithTimeout(ctx, shortPause)
 			defer cancel()
