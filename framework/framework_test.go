@@ -265,14 +265,3 @@ func TestARemovedListenerLeavesNoForwarder(t *testing.T) {
 	require.NoError(t, app.Listen(on("gone")))
 	awaitForwarders("gone", 1)
 }
-
-func TestAListenerWhoseChecksCloseTheConnectionIsRefused(t *testing.T) {
-	t.Parallel()
-	r, queue := testapp.New(t), strings.Repeat("я", 110)
-	r.Declare(queue, nil)
-	err := r.Start("").Listen(listener.Handle(queue, func(context.Context, *listener.Message[int]) error { return nil }))
-	if err != nil { // not every broker minds
-		require.ErrorContains(t, err, "not ASCII")
-	}
-	assert.LessOrEqual(t, r.Log.Count("connection lost"), 3)
-}

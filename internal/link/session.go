@@ -61,6 +61,9 @@ func (s *Session) Alive() bool { return !s.socket.closed.Load() && !s.conn.IsClo
 // FrameSize returns the largest frame that the broker accepts.
 func (s *Session) FrameSize() int { return s.frameSize }
 
+// Vhost returns the name of the virtual host.
+func (s *Session) Vhost() string { return s.conn.Config.Vhost }
+
 // Heartbeat returns the negotiated heartbeat.
 func (s *Session) Heartbeat() time.Duration { return s.conn.Config.Heartbeat }
 

@@ -14,6 +14,9 @@ func IsParking(queue string) bool { return strings.HasSuffix(queue, wire.Parking
 
 // EnsureParking declares the parking queue of queue, unless there is one.
 func EnsureParking(ctx context.Context, s *link.Session, queue string, quorum bool) error {
+	if err := checkName(s, queue); err != nil {
+		return err
+	}
 	return parkingPlan(queue, quorum).Declare(ctx, s)
 }
 

@@ -59,6 +59,10 @@ func QueueExists(ctx context.Context, s *link.Session, name string) error {
 // TypeOf returns the type of a queue that the user may read, or "" if the broker
 // does not say. It subscribes with a stream's argument, with a value that no stream takes.
 func TypeOf(ctx context.Context, s *link.Session, name string) (config.QueueType, error) {
+	if closesOverRefusal(s, name, roomInTypeOf) {
+		_, err := Inspect(ctx, s, name)
+		return "", err
+	}
 	channel, err := s.Take(ctx)
 	if err != nil {
 		return "", err
@@ -106,8 +110,11 @@ func autoDeletes(ctx context.Context, s *link.Session, name string) (bool, error
 	return differingArgument(err) == "auto_delete", nil
 }
 
-// misdeclare declares a queue with a negative time to live.
+// misdeclare declares a queue with a negative time to live. It returns nil where it is not safe to.
 func misdeclare(ctx context.Context, s *link.Session, name string, durable bool) error {
+	if closesOverRefusal(s, name, roomInMisdeclare) {
+		return nil
+	}
 	return s.Call(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, durable, false, false, false, amqp.Table{argMessageTTL: int32(-1)})
 		return err

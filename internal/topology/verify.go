@@ -36,6 +36,10 @@ type verification struct {
 
 func (v verification) run(ctx context.Context) ([]string, error) {
 	v.unmet.Listening = v.Listening
+	if err := checkName(v.session, v.Queue); err != nil {
+		v.unmet.conflict(err.Error())
+		return nil, &v.unmet
+	}
 	for _, step := range []func(context.Context) error{v.queue, v.lifetime, v.partitions, v.deadLetters, v.parking, v.retries} {
 		if err := step(ctx); err != nil {
 			return nil, fmt.Errorf("verify what queue %q needs: %w", v.Queue, err)
@@ -55,6 +59,8 @@ func (v *verification) queue(ctx context.Context) error {
 		return nil
 	}
 	kind, err := TypeOf(ctx, v.session, v.Queue)
+	listed, _ := v.registry.listed(v.Queue)
+	described := v.traits().Declared || givenArguments(asPartition(listed))[argQueueType] != nil
 	switch {
 	case forbidden(err):
 		v.unmet.permission("read", v.Queue)
@@ -62,6 +68,9 @@ func (v *verification) queue(ctx context.Context) error {
 		v.unmet.listenedQueue(v.registry)
 	case err != nil && !wire.Refusal(err):
 		return err
+	case kind == "" && !described && cutsRefusal(v.session, v.Queue, roomInTypeOf):
+		// Taken for classic, a quorum queue would delete messages at its delivery limit.
+		v.unmet.conflict("its name is too long for the broker to say whether it is a quorum queue; give its type in the topology")
 	case kind == Stream:
 		v.unmet.conflict("it is a stream, which neither delivers a failed message again nor dead-letters it")
 	case kind != "" && (kind == config.Quorum) != v.traits().Quorum:
