@@ -361,8 +361,8 @@ func TestDeletedDelayQueuesComeBack(t *testing.T) {
 				_, err := ch.QueueDelete("springhare.delay.shop."+stage, false, false, false)
 				return err
 			})
-			if stage == "ready" {
-				testapp.Until(t, func() bool { return len(app.Health().Delays) == 0 }, "the forwarder to hear of it")
+			if stage == "ready" { // with no send, since messages may be on their way to it
+				r.AwaitReady("springhare.delay.shop.ready", 0)
 			}
 			sendDelayed(t, app, "shop", "order", 1500*time.Millisecond)
 			sendDelayed(t, app, "shop", "odrer", 1500*time.Millisecond)

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"context"
 	"maps"
 	"math"
 	"math/bits"
@@ -10,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -142,6 +144,15 @@ func DelayParkingQueue(exchange string) string { return wire.DelayStage(exchange
 // may be too new to survive a crash of the broker.
 func (r DelayRoute) Notice() config.Queue {
 	return config.Queue{Name: r.name("new"), Type: config.Classic, Arguments: map[string]any{"x-expires": 3000}}
+}
+
+// WithNotice runs what declares one of the route's queues, and leaves a [DelayRoute.Notice].
+// That is for other processes, so a failure to leave it is no error.
+func (r DelayRoute) WithNotice(ctx context.Context, s *link.Session, declare func() error) error {
+	leave := func() { _ = Plan{queues: []config.Queue{r.Notice()}}.Declare(ctx, s) }
+	leave()
+	defer leave() // so that its time starts again
+	return declare()
 }
 
 // DelayTargets returns the exchanges that the topology names, with "" if it has

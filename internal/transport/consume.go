@@ -28,7 +28,7 @@ func (r *rabbit) Subscribe(ctx context.Context, c Consumer) (Subscription, error
 			awaitVacancy(ctx, session, c.Queue, c.Succeeds)
 		}
 		return r.withQueue(ctx, session, c.Queue, func() (err error) {
-			sub, err = subscribe(ctx, session, c, r.topology.Traits(c.Queue))
+			sub, err = r.subscribe(ctx, session, c)
 			return err
 		})
 	})

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
-	"unicode"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -166,7 +164,7 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 			r.routes.renewLease(ctx, session, q)
 		}
 		err := r.routes.every(ctx, session, routeTrust, chore{provideQueue, q.Name}, func() error {
-			return r.provideDelayQueue(ctx, session, q, route.Notice())
+			return r.provideDelayQueue(ctx, session, route, q)
 		})
 		if err != nil {
 			return nil, err
@@ -182,16 +180,13 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 // claimExit gives key an exit of its own. Once the broker has refused one, further keys do not ask.
 func (r *rabbit) claimExit(ctx context.Context, session *link.Session, route topology.DelayRoute, key string) error {
 	refused := chore{"go without", route.Exchange}
-	// Claiming provokes refusals, which quote these. The broker cuts a long one to 255
-	// characters and not bytes, and closes the connection if it then does not fit.
-	quoted := r.publishing.Config.VirtualHost + route.Exchange + key
-	if strings.ContainsFunc(quoted, func(c rune) bool { return c > unicode.MaxASCII }) || r.exits.isFresh(session, refused) {
+	if r.exits.isFresh(session, refused) {
 		return nil
 	}
 	return r.exits.every(ctx, session, exitTrust, chore{fmt.Sprintf("claim %q %t", route.Exchange, route.Optional), key}, func() error {
-		binding, err := route.ClaimExit(ctx, session, key)
-		if binding != nil {
-			r.bindExit(session, *binding)
+		exit, err := route.ClaimExit(ctx, session, key)
+		if exit != nil {
+			r.forwarders.running.Go(func() { r.bindExit(r.forwarders.life, session, route, *exit) })
 		}
 		if errors.Is(err, topology.ErrNoExit) || wire.Code(err) == amqp.AccessRefused {
 			r.exits.markFresh(session, refused, exitTrust)
@@ -202,38 +197,39 @@ func (r *rabbit) claimExit(ctx context.Context, session *link.Session, route top
 	})
 }
 
-// bindExit puts a new exit to use once it is saved, which is before any message
-// needs it. The send does not wait, but a stop does. If it fails, the key keeps to the shared exit.
-func (r *rabbit) bindExit(session *link.Session, binding topology.Binding) {
-	r.routes.markNew(session, binding.Destination)
-	r.forwarders.running.Go(func() {
-		if life := r.forwarders.life; r.routes.awaitSaved(life, session, binding.Destination) == nil {
-			_ = binding.Bind(life, session)
-		}
-	})
+// bindExit puts an exit to use once it is saved, which is before any message needs it.
+// The send does not wait, but a stop does. If it fails, the key keeps to the shared exit until the next claim.
+func (r *rabbit) bindExit(ctx context.Context, session *link.Session, route topology.DelayRoute, exit topology.Exit) {
+	r.routes.markNew(exit.Destination)
+	if exit.Found {
+		r.readNotice(ctx, session, route, exit.Destination)
+	}
+	if r.routes.awaitSaved(ctx, session, exit.Destination) == nil && (!exit.Found || r.topology.Answers(ctx, exit.Destination)) {
+		_ = exit.Bind(ctx, session)
+	}
 }
 
-// provideDelayQueue declares q if it is missing. So that the first delayed send
-// of each process need not wait for queues that were saved long ago, declaring
-// one leaves a notice, and a queue found without a notice counts as saved.
-func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, q, notice config.Queue) error {
+// readNotice counts a queue that was found as saved, unless the route has a notice. So the
+// first delayed send of each process need not wait for queues that were saved long ago.
+func (r *rabbit) readNotice(ctx context.Context, session *link.Session, route topology.DelayRoute, queue string) {
+	if !r.routes.saved(session, queue) {
+		if _, err := topology.Inspect(ctx, session, route.Notice().Name); wire.Refusal(err) {
+			r.routes.markSaved(session, queue)
+		}
+	}
+}
+
+// provideDelayQueue declares q if it is missing.
+func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, route topology.DelayRoute, q config.Queue) error {
 	_, err := topology.Inspect(ctx, session, q.Name)
 	if errors.Is(err, wire.ErrNoQueue) {
-		r.routes.markNew(session, q.Name)
-		// The notice is for other processes. This one waits whether or not it could leave one.
-		leaveNotice := func() { _ = queuePlan(notice).Declare(ctx, session) }
-		leaveNotice()
-		defer leaveNotice() // so that its time starts again
-		return queuePlan(q).Declare(ctx, session)
+		r.routes.markNew(q.Name)
+		return route.WithNotice(ctx, session, func() error { return queuePlan(q).Declare(ctx, session) })
 	}
 	if unlessHidden(err) != nil {
 		return err
 	}
-	if !r.routes.saved(session, q.Name) {
-		if _, err := topology.Inspect(ctx, session, notice.Name); wire.Refusal(err) {
-			r.routes.markSaved(session, q.Name)
-		}
-	}
+	r.readNotice(ctx, session, route, q.Name)
 	// It is bound again if the user may, since whoever declared it may have stopped halfway.
 	return unlessHidden(topology.Binding{Binding: q.Bindings[0], Destination: q.Name}.Bind(ctx, session))
 }

@@ -62,6 +62,8 @@ type forwarder struct {
 	stopIntake context.CancelFunc
 	// rechecks limits how often early messages have the route looked at again.
 	rechecks *rate.Limiter
+	// subscribed is true once the ready queue has been there. Only run uses it.
+	subscribed bool
 
 	mu    sync.Mutex
 	state DelayStatus
@@ -77,14 +79,22 @@ type dueMessage struct {
 	due      time.Time
 }
 
-// run forwards until intake ends or the ready queue is gone.
+// run forwards until intake ends. It gives up on a ready queue that it has never seen.
 func (f *forwarder) run(intake, life context.Context) {
 	for pauses := task.Backoff(time.Second, 5*time.Minute); intake.Err() == nil; {
-		err := retrying(intake, f.rabbit.publishing, func(session *link.Session) error { return f.consume(intake, life, session) })
+		err := retrying(intake, f.rabbit.publishing, func(session *link.Session) error {
+			err := f.consume(intake, life, session)
+			if errors.Is(err, wire.ErrNoQueue) && f.subscribed {
+				if err = f.restore(intake, session); err == nil {
+					err = f.consume(intake, life, session)
+				}
+			}
+			return err
+		})
 		switch {
 		case intake.Err() != nil:
-		case errors.Is(err, wire.ErrNoQueue):
-			// The next delayed send or retry brings back the queue and its forwarder.
+		case errors.Is(err, wire.ErrNoQueue) && !f.subscribed:
+			// A delayed send or retry brings the queue and its forwarder.
 			f.distrust()
 			return
 		case err != nil:
@@ -98,9 +108,22 @@ func (f *forwarder) run(intake, life context.Context) {
 	}
 }
 
+// restore declares a ready queue that was deleted, since messages may be on their way to it.
+func (f *forwarder) restore(ctx context.Context, session *link.Session) error {
+	f.distrust()
+	if f.retrying != "" {
+		return topology.EnsureRetryReady(ctx, session, f.retrying)
+	}
+	_, err := f.rabbit.provideRoute(ctx, session, f.route)
+	return err
+}
+
+// distrust has the next message make sure of its queues, and wait until the ready queue is saved.
 func (f *forwarder) distrust() {
-	f.rabbit.routes.distrust()
-	f.rabbit.copies.distrust()
+	for _, u := range [...]*upkeep{&f.rabbit.routes, &f.rabbit.copies} {
+		u.markNew(f.queue())
+		u.distrust()
+	}
 }
 
 // consume serves one subscription. It returns nil if the broker cancels that.
@@ -121,6 +144,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	if err != nil {
 		return topology.Missing(err)
 	}
+	f.subscribed = true
 	f.update(func() { f.state.Err = nil })
 
 	ctx, cancel := task.Either(life, open)

@@ -9,12 +9,14 @@ import (
 	"sync"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/time/rate"
 
 	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
+	"github.com/springhare/springhare/internal/wire"
 )
 
 // forwarderGrace bounds the stop of the forwarders, which hold a message for longestHold at most.
@@ -46,6 +48,7 @@ type forwarders struct {
 	stopIntake, end context.CancelFunc
 	running         task.Group
 	discovery       sync.Once
+	takenOver       sync.Map // by source
 
 	mu       sync.Mutex
 	bySource map[source]*forwarder
@@ -113,6 +116,18 @@ func (fs *forwarders) discover() {
 	fs.discovery.Do(func() {
 		fs.running.Go(func() { _ = retrying(fs.intake, fs.rabbit.publishing, look) }) // only the stop fails it
 	})
+}
+
+// takeOver starts a forwarder if a delivery shows that the broker has had to do without one,
+// as when the delay queues came after discover. Looking again and again would fill the broker's log.
+func (fs *forwarders) takeOver(d *amqp.Delivery) {
+	if !wire.SentWithDelay(d) || !slices.Contains(fs.rabbit.topology.DelayTargets(), d.Exchange) {
+		return
+	}
+	from := source{route: topology.DelayRoute{Exchange: d.Exchange, High: topology.HighPriority(d.Priority)}}
+	if _, tried := fs.takenOver.LoadOrStore(from, true); !tried { // once, since other clients may copy the headers
+		fs.add(from)
+	}
 }
 
 func (fs *forwarders) status() []DelayStatus {

@@ -91,7 +91,7 @@ func (r *rabbit) useRetryQueue(ctx context.Context, queue string, retry config.Q
 			if err := topology.EnsureRetryReady(ctx, session, queue); err != nil {
 				return unlessHidden(err)
 			}
-			r.copies.markNew(session, ready)
+			r.copies.markNew(ready)
 			r.forwarders.add(source{retrying: queue})
 			return nil
 		})
@@ -147,7 +147,7 @@ func (r *rabbit) sendCopy(ctx context.Context, session *link.Session, queue stri
 		return err
 	}
 	err := r.copies.every(ctx, session, 0, chore{"declare", queue}, func() error {
-		r.copies.markNew(session, queue)
+		r.copies.markNew(queue)
 		return declare()
 	})
 	if err != nil {

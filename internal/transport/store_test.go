@@ -92,6 +92,25 @@ func TestRetriesArriveAfterTheServiceHasStopped(t *testing.T) {
 	assert.False(t, time.Now().Before(due), "early")
 }
 
+func TestAForwarderBringsBackTheReadyQueueOfRetries(t *testing.T) {
+	t.Parallel()
+	b := testapp.New(t)
+	b.Declare("work", nil)
+	b.Declare("work.retry.ready", nil)
+	require.NoError(t, startTransport(t, b, "").Prepare(testapp.Context(t), topology.Listening{Queue: "work", Settings: &b.Config("").Listener}))
+	forwarded := func() {
+		b.Publish("work.retry.ready", amqp.Publishing{})
+		assert.NotContains(t, b.Take("work", 1)[0].Headers, "x-death", "the broker has moved it")
+	}
+	forwarded()
+	b.Raw(func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete("work.retry.ready", false, false, false)
+		return err
+	})
+	b.AwaitReady("work.retry.ready", 0)
+	forwarded()
+}
+
 func TestRetriesDoWithoutAReadyQueueThatMayNotBeDeclared(t *testing.T) {
 	t.Parallel()
 	b := testapp.New(t)

@@ -35,6 +35,7 @@ type subscription struct {
 	deliveries <-chan amqp.Delivery
 	life       context.Context
 	roundTrip  time.Duration
+	forwarders *forwarders
 
 	// uncommitted counts the settlements sent since the last wait for a commit.
 	uncommitted atomic.Int64
@@ -44,12 +45,14 @@ type subscription struct {
 	outranked bool
 }
 
-func subscribe(ctx context.Context, session *link.Session, c Consumer, queue topology.Traits) (*subscription, error) {
+func (r *rabbit) subscribe(ctx context.Context, session *link.Session, c Consumer) (*subscription, error) {
 	channel, err := session.OpenFor(ctx, c.Name+"\x00"+c.Queue)
 	if err != nil {
 		return nil, err
 	}
-	s := &subscription{consumer: c, queue: queue, channel: channel, tag: wire.Clip(c.Name, 200), life: channel.Watch()}
+	s := &subscription{
+		consumer: c, queue: r.topology.Traits(c.Queue), channel: channel, tag: wire.Clip(c.Name, 200), life: channel.Watch(), forwarders: r.forwarders,
+	}
 	session.WillRestore(s.tag)
 	err = channel.Call(ctx, func(ch *amqp.Channel) (err error) {
 		asked := time.Now()
@@ -71,6 +74,7 @@ func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
 	return func(yield func([]amqp.Delivery) bool) {
 		one := make([]amqp.Delivery, 1) // the client hands them over singly
 		for one[0] = range s.deliveries {
+			s.forwarders.takeOver(&one[0])
 			if s.channel.Session.Restore(&one[0]) && !yield(one) {
 				return
 			}

@@ -141,8 +141,10 @@ func (u *upkeep) markSaved(session *link.Session, queue string) {
 }
 
 // markNew is for a queue that is about to be declared.
-func (u *upkeep) markNew(session *link.Session, queue string) {
-	u.remember(session, func() { delete(u.saving, queue) })
+func (u *upkeep) markNew(queue string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	delete(u.saving, queue)
 }
 
 // awaitSaved returns once queues, which exist, would survive a crash of the

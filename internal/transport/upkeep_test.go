@@ -124,12 +124,17 @@ func TestADelayedSendNeitherDeclaresNorWaitsForOldQueues(t *testing.T) {
 	}
 }
 
+var orderExit = fmt.Sprint("springhare.delay.shop.exit-", crc32.ChecksumIEEE([]byte("order"))%16)
+
+func called(server *scripted.Server, method scripted.Method, queue string) bool {
+	return slices.ContainsFunc(server.Calls(method), func(c *scripted.Call) bool { return c.Queue == queue })
+}
+
 // A queue that the broker has not saved comes back dead, and would swallow its key's messages.
 func TestAnExitIsBoundOnlyOnceItIsSaved(t *testing.T) {
 	for name, crash := range map[string]bool{"saved": false, "crashed": true} {
 		t.Run(name, func(t *testing.T) {
-			exit := fmt.Sprint("springhare.delay.shop.exit-", crc32.ChecksumIEEE([]byte("order"))%16)
-			server, tr := onScript(t, exit)
+			server, tr := onScript(t, orderExit)
 			var dropped atomic.Bool
 			server.On(scripted.Qos, func(c *scripted.Call) {
 				if crash && c.Prefetch == 0 && !dropped.Swap(true) {
@@ -138,16 +143,47 @@ func TestAnExitIsBoundOnlyOnceItIsSaved(t *testing.T) {
 					c.Agree()
 				}
 			})
+			server.On(scripted.Get, func(c *scripted.Call) {
+				if c.Queue == orderExit {
+					c.Conn.Drop()
+				} else {
+					c.Agree()
+				}
+			})
 			_, err := sendDelayed(testapp.Context(t), tr, 0)
 			require.NoError(t, err)
-			bound := func() bool {
-				return slices.ContainsFunc(server.Calls(scripted.QueueBind), func(c *scripted.Call) bool { return c.Queue == exit })
-			}
 			if crash {
-				assert.False(t, bound())
+				testapp.Until(t, func() bool { return called(server, scripted.Get, orderExit) }, "the next connection to try it")
+				assert.False(t, called(server, scripted.QueueBind, orderExit))
 			} else {
-				testapp.Until(t, bound, "the binding")
+				testapp.Until(t, func() bool { return called(server, scripted.QueueBind, orderExit) }, "the binding")
 			}
+		})
+	}
+}
+
+// Whoever declared the exit may have died before binding it, or the broker before saving it.
+func TestAnExitThatIsFoundIsBoundIfItAnswers(t *testing.T) {
+	for name, answers := range map[string]bool{"alive": true, "dead": false} {
+		t.Run(name, func(t *testing.T) {
+			server, tr := onScript(t, delayNotice)
+			server.On(scripted.Get, func(c *scripted.Call) {
+				if c.Queue == orderExit && !answers {
+					c.Conn.Drop()
+				} else {
+					c.Agree()
+				}
+			})
+			_, err := sendDelayed(testapp.Context(t), tr, 0)
+			require.NoError(t, err)
+			if answers {
+				testapp.Until(t, func() bool { return called(server, scripted.QueueBind, orderExit) }, "the binding")
+				return
+			}
+			testapp.Until(t, func() bool { return called(server, scripted.Get, orderExit) }, "the exit to be tried")
+			require.NoError(t, tr.Close(testapp.Context(t)))
+			assert.False(t, called(server, scripted.QueueBind, orderExit))
+			assert.NoError(t, tr.Connections()[0].Err, "the senders keep their connection")
 		})
 	}
 }
