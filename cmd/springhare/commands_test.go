@@ -57,6 +57,17 @@ func TestQueues(t *testing.T) {
 	assert.Regexp(t, `PARKED\nwork +2 +0 +3\n$`, c.ok("queues", "work"))
 }
 
+func TestQueuesShowsWhatTheBrokerCouldNotDeliver(t *testing.T) {
+	c := newTool(t, "topology: {exchanges: [{name: shop}], queues: [{name: work}]}")
+	c.Declare("work", nil)
+	c.Declare("springhare.delay.shop.dlq", nil)
+	api := managementAPI(t, map[string]string{"queues": `[
+		{"name": "springhare.delay.shop.exit", "messages_dlx": 1}, {"name": "springhare.delay.shop.exit-3", "messages_dlx": 40},
+		{"name": "springhare.delay.shop.eu.exit", "messages_dlx": 100}, {"name": "work.retry.ready", "messages_dlx": 2}, {"name": "work"}
+	]`})
+	assert.Regexp(t, `PARKED +STUCK\nwork +0 +0 +0 +2\nspringhare.delay.shop +0 +0 +0 +41\n$`, c.ok("queues", "--management", api))
+}
+
 func TestDrawNeedsNoBroker(t *testing.T) {
 	r := runIn(t, `spring.rabbitmq.topology:
   exchanges: [{name: end, type: topic}]

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ import (
 	testbroker "github.com/springhare/springhare/internal/broker"
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/template"
 )
 
 func TestAgainstTheManagementAPI(t *testing.T) {
@@ -51,6 +53,18 @@ func TestAgainstTheManagementAPI(t *testing.T) {
 		assert.Contains(t, problem(), "nothing is bound")
 		c.Raw(func(ch *amqp.Channel) error { return ch.QueueBind("work.dlq", "", "amq.fanout", false, nil) })
 		assert.Empty(t, problem())
+	})
+
+	t.Run("stuck", func(t *testing.T) {
+		sender := c.Start("topology.exchanges: [{name: unbound}]")
+		for range 40 {
+			require.NoError(t, sender.Template().Send(ctx, "unbound", "order", 1, template.Delay(4*time.Second)))
+		}
+		require.NoError(t, sender.Stop(ctx))
+		testapp.Until(t, func() bool {
+			row := asJSON[[]queueState](c, "queues", "springhare.delay.unbound", api)[0]
+			return row.Stuck > 0 && row.Stuck+row.Parked == 40
+		}, "all to be counted")
 	})
 
 	t.Run("the shield", func(t *testing.T) {

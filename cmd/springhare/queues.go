@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/spf13/cobra"
@@ -32,6 +33,8 @@ type queueState struct {
 	Ready     int    `json:"ready"`
 	Consumers int    `json:"consumers"`
 	Parked    int    `json:"parked"`
+	// Stuck counts the delayed sends or retries that the broker has failed to pass on, which only the management API tells.
+	Stuck int `json:"stuck,omitzero"`
 	// Partitions are those of a partitioned queue, whose Ready is their sum. Each replica counts as one consumer.
 	Partitions []partitionState `json:"partitions,omitzero"`
 }
@@ -56,7 +59,10 @@ exit status 4, unless it is one that comes and goes with the service.
 
 A partitioned queue has a row for each partition, and with --management its owner.
 The row springhare.delay.EXCHANGE has the delayed sends that are due, and those
-that were parked because that exchange could not deliver them.`,
+that were parked because that exchange could not deliver them.
+
+With --management, STUCK counts the delayed sends and retries that the broker could
+not deliver while no service was running. It tries them again every three minutes.`,
 		Example: `  springhare queues
   springhare queues orders invoices
   springhare queues --json | jq -r '.[] | select(.parked > 0).name'`,
@@ -86,7 +92,7 @@ that were parked because that exchange could not deliver them.`,
 			return err
 		}),
 	}
-	managementFlag(cmd, &address, "for the owners of partitions")
+	managementFlag(cmd, &address, "for stuck messages and the owners of partitions")
 	return cmd
 }
 
@@ -103,9 +109,12 @@ func (s service) queueStates(ctx context.Context, names []string, address string
 		return nil, errors.New("the configuration has no topology.queues; name the queues, or point --dir or --file at the service")
 	}
 	var owners map[string]string
+	var deadLettering map[string]int
 	client, err := s.management(address)
 	if client != nil {
-		owners, err = client.ActiveConsumers(ctx)
+		if owners, err = client.ActiveConsumers(ctx); err == nil {
+			deadLettering, err = client.DeadLettering(ctx)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -125,11 +134,24 @@ func (s service) queueStates(ctx context.Context, names []string, address string
 			for i, partition := range state.Partitions {
 				state.Partitions[i].Owner = owners[partition.Name]
 			}
+			state.Stuck = stuckFor(name, deadLettering)
 			states = append(states, state)
 		}
 		return nil
 	})
 	return states, err
+}
+
+// stuckFor adds up the counts of the retry or delay queues that belong to a row.
+func stuckFor(row string, deadLettering map[string]int) (stuck int) {
+	exchange, delayed := parked.DelayedTo(row)
+	for queue, n := range deadLettering {
+		stage := queue[strings.LastIndexByte(queue, '.')+1:]
+		if queue == wire.RetryStage(row, stage) || (delayed && queue == wire.DelayStage(exchange, stage)) {
+			stuck += n
+		}
+	}
+	return stuck
 }
 
 // queueNames returns the topology's queues, less those that park for another of them.
@@ -203,24 +225,33 @@ func sum(ctx context.Context, session *link.Session, names []string) (total queu
 	return total, nil
 }
 
+// writeQueues has the columns STUCK and OWNER only where a row needs them.
 func writeQueues(w io.Writer, states []queueState) error {
-	table, heading := newTable(w), "QUEUE\tREADY\tCONSUMERS\tPARKED"
-	ownerCell := ""
-	if slices.ContainsFunc(states, func(q queueState) bool { return q.Partitions != nil }) {
-		heading, ownerCell = heading+"\tOWNER", "\t"
+	table := newTable(w)
+	anyStuck := slices.ContainsFunc(states, func(q queueState) bool { return q.Stuck > 0 })
+	anyPartitions := slices.ContainsFunc(states, func(q queueState) bool { return q.Partitions != nil })
+	row := func(name string, ready, consumers, parked, stuck any, owner string) {
+		fmt.Fprintf(table, "%s\t%v\t%v\t%v", name, ready, consumers, parked)
+		if anyStuck {
+			fmt.Fprintf(table, "\t%v", stuck)
+		}
+		if anyPartitions {
+			fmt.Fprintf(table, "\t%s", owner)
+		}
+		fmt.Fprintln(table)
 	}
-	fmt.Fprintln(table, heading)
+	row("QUEUE", "READY", "CONSUMERS", "PARKED", "STUCK", "OWNER")
 	for _, q := range states {
 		switch q.State {
 		case stateOK:
-			fmt.Fprintf(table, "%s\t%d\t%d\t%d%s\n", printable(q.Name), q.Ready, q.Consumers, q.Parked, ownerCell)
+			row(printable(q.Name), q.Ready, q.Consumers, q.Parked, q.Stuck, "")
 		case stateUnavailable:
-			fmt.Fprintf(table, "%s\t%s\t-\t-%s\n", printable(q.Name), q.State, ownerCell)
+			row(printable(q.Name), q.State, "-", "-", q.Stuck, "")
 		default:
-			fmt.Fprintf(table, "%s\t%s\t-\t%d%s\n", printable(q.Name), q.State, q.Parked, ownerCell)
+			row(printable(q.Name), q.State, "-", q.Parked, q.Stuck, "")
 		}
 		for _, p := range q.Partitions {
-			fmt.Fprintf(table, "  %s\t%d\t%d\t\t%s\n", printable(p.Name), p.Ready, p.Consumers, printable(cmp.Or(p.Owner, "-")))
+			row("  "+printable(p.Name), p.Ready, p.Consumers, "", "", printable(cmp.Or(p.Owner, "-")))
 		}
 	}
 	return table.Flush()

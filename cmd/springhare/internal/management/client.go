@@ -84,6 +84,22 @@ func (c *Client) ActiveConsumers(ctx context.Context) (map[string]string, error)
 	return active, err
 }
 
+// DeadLettering returns how many messages each quorum queue has yet to dead-letter, as of some seconds ago.
+func (c *Client) DeadLettering(ctx context.Context) (map[string]int, error) {
+	var queues []struct {
+		Name     string
+		Messages int `json:"messages_dlx"`
+	}
+	err := c.get(ctx, "queues/"+url.PathEscape(c.vhost)+"?columns=name,messages_dlx", &queues)
+	counts := map[string]int{}
+	for _, q := range queues {
+		if q.Messages > 0 {
+			counts[q.Name] = q.Messages
+		}
+	}
+	return counts, err
+}
+
 func (c *Client) get(ctx context.Context, path string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
