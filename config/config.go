@@ -49,12 +49,9 @@ type Config struct {
 
 // springKeys are the keys that have no field of their own, but decide others.
 type springKeys struct {
-	host         string
-	port         int
-	confirmType  string
-	noReturns    bool
-	listenerType string
-	bundle       string
+	host, confirmType, listenerType, bundle string
+	port                                    int
+	noReturns                               bool
 }
 
 // Default returns the settings that apply when nothing is configured: guest on localhost.

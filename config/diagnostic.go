@@ -21,7 +21,7 @@ func refusal(diagnostics []diagnostic) error {
 
 // refuse names the key of each fault but no file, as code may have set the value.
 func (c *Config) refuse(f faults) error {
-	return refusal(each(f, func(f fault) diagnostic { return diagnostic{Key: c.state().prefix + "." + f.key, Err: f.err} }))
+	return refusal(each(f, func(d diagnostic) diagnostic { return diagnostic{Key: c.state().prefix + "." + d.Key, Err: d.Err} }))
 }
 
 // Notices describes, a line each, the settings that were accepted but have no
@@ -33,7 +33,7 @@ func (c *Config) Warnings() []string {
 	var lines []string
 	warn := func(applies bool, key, message string) {
 		if applies {
-			lines = append(lines, c.state().locate(fault{key, errors.New(message)}).Error())
+			lines = append(lines, c.state().locate(key, errors.New(message)).Error())
 		}
 	}
 	warn(!c.Template.Confirm, "publisher-confirm-type", "turns confirms off, so a send that succeeds may be lost")
@@ -62,7 +62,7 @@ var sensitive = regexp.MustCompile(`(?i)@|pass|pwd|secret|token`)
 // inOrder sorts diagnostics by file and line, and drops repeats.
 func inOrder(diagnostics []diagnostic) []diagnostic {
 	slices.SortStableFunc(diagnostics, func(a, b diagnostic) int {
-		return cmp.Or(strings.Compare(a.Origin.Source, b.Origin.Source), cmp.Compare(a.Origin.Line, b.Origin.Line), strings.Compare(a.Key, b.Key))
+		return cmp.Or(strings.Compare(a.Source, b.Source), cmp.Compare(a.Line, b.Line), strings.Compare(a.Key, b.Key))
 	})
 	return slices.CompactFunc(diagnostics, func(a, b diagnostic) bool { return a.Key == b.Key && a.Error() == b.Error() })
 }

@@ -20,27 +20,26 @@ import (
 type Option func(*options)
 
 type options struct {
-	roots    files.Roots
-	files    []string
-	profiles []string
+	discover.Request
 	prefix   string
 	viper    *viper.Viper
+	nilViper bool
 }
 
 // File loads the file at path, which must exist, and its profile files, in
 // place of searching for application.yml. Of several, the later wins.
-func File(path string) Option { return func(o *options) { o.files = append(o.files, path) } }
+func File(path string) Option { return func(o *options) { o.Files = append(o.Files, path) } }
 
 // Dir takes the place of the working directory: the search and relative paths start there.
-func Dir(dir string) Option { return func(o *options) { o.roots.Dir = dir } }
+func Dir(dir string) Option { return func(o *options) { o.Roots.Dir = dir } }
 
 // FS supplies packaged files, such as an embed.FS. It plays the part of Java's
 // class path, so files on disk override those in it.
-func FS(fsys fs.FS) Option { return func(o *options) { o.roots.Packaged = fsys } }
+func FS(fsys fs.FS) Option { return func(o *options) { o.Roots.Packaged = fsys } }
 
 // Profiles activates profiles in place of spring.profiles.active. The later wins.
 func Profiles(names ...string) Option {
-	return func(o *options) { o.profiles = append(o.profiles, value.List(strings.Join(names, ","))...) }
+	return func(o *options) { o.Profiles = append(o.Profiles, value.List(strings.Join(names, ","))...) }
 }
 
 // Prefix reads the settings below another key than spring.rabbitmq, so that a
@@ -58,19 +57,23 @@ func Load(opts ...Option) (*Config, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	if o.roots.Dir != "" && !o.roots.Disk(".").IsDir() {
-		return nil, fmt.Errorf("%q is not a directory: %w", o.roots.Dir, fs.ErrNotExist)
+	if o.nilViper {
+		return nil, errors.New("config.Viper was given nil, which Sub returns for a missing key; pass the whole viper")
+	}
+	if o.Roots.Dir != "" && !o.Roots.Disk(".").IsDir() {
+		return nil, fmt.Errorf("%q is not a directory: %w", o.Roots.Dir, fs.ErrNotExist)
 	}
 	o.prefix = cmp.Or(o.prefix, defaultPrefix)
-	found, err := discover.Load(discover.Request{Roots: &o.roots, Files: o.files, Given: viperDocument(o.viper, o.prefix), Profiles: o.profiles})
+	o.Given = viperDocument(o.viper, o.prefix)
+	found, err := discover.Load(o.Request)
 	if err != nil {
 		return nil, err
 	}
-	if o.roots.Packaged != nil && o.viper == nil && len(found.Files) == 0 {
+	if o.Roots.Packaged != nil && o.viper == nil && len(found.Files) == 0 {
 		return nil, errors.New("config.FS has no application.yml, .yaml or .properties at its root or in config/; use fs.Sub or config.File")
 	}
 	c := Default()
-	c.loaded = &loaded{Result: found, prefix: o.prefix, roots: &o.roots, origins: map[string]*property.Property{}, byName: map[string]*namedListener{}}
+	c.loaded = &loaded{Result: found, prefix: o.prefix, roots: new(o.Roots), origins: map[string]*property.Property{}, byName: map[string]*namedListener{}}
 	r := reader{loaded: c.loaded, path: property.ParsePath(c.loaded.prefix), refused: map[string]bool{}}
 	r.read(c)
 	if len(r.refusals) > 0 {
@@ -101,12 +104,13 @@ func (c *Config) state() *loaded {
 	return c.loaded
 }
 
-// locate gives a fault the place of its key or, failing that, of the list item around it.
-func (l *loaded) locate(f fault) diagnostic {
-	if p := l.origins[f.key]; p != nil {
-		return p.Diagnose(f.err)
+// locate gives err the place of its key or, failing that, of the list item around it.
+func (l *loaded) locate(key string, err error) diagnostic {
+	if p := l.origins[key]; p != nil {
+		return p.Diagnose(err)
 	}
-	return diagnostic{Origin: l.origins[f.key[:strings.LastIndex(f.key, "]")+1]].Origin(), Key: l.prefix + "." + f.key, Err: f.err}
+	item := l.origins[key[:strings.LastIndex(key, "]")+1]].Diagnose(err)
+	return diagnostic{Source: item.Source, Line: item.Line, Key: l.prefix + "." + key, Err: err}
 }
 
 // Resolve expands the ${name} and ${name:default} placeholders of text from the

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/springhare/springhare/config/internal/spelling"
 	"github.com/springhare/springhare/internal/friend"
 )
 
@@ -79,11 +78,11 @@ func (internals) CheckListeners(c *Config, names []string) error {
 		}
 		err := fmt.Errorf("no listener is named %q", entry.name)
 		if len(diagnostics) < maxAdvised {
-			if nearest, ok := spelling.Nearest(entry.name, names, 2+len(entry.name)/4); ok {
-				err = fmt.Errorf("%w; did you mean %q?", err, nearest)
+			if meant, ok := nearest(entry.name, names, 2+len(entry.name)/4); ok {
+				err = fmt.Errorf("%w; did you mean %q?", err, meant)
 			}
 		}
-		diagnostics = append(diagnostics, state.locate(fault{entry.section + "name", err}))
+		diagnostics = append(diagnostics, state.locate(entry.section+"name", err))
 	}
 	return refusal(diagnostics)
 }

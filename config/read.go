@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/springhare/springhare/config/internal/property"
+	"github.com/springhare/springhare/config/internal/store"
 )
 
 // reader fills a Config from a store, and collects every problem on the way.
@@ -17,6 +18,7 @@ type reader struct {
 	path       property.Path // of the prefix
 	refusals   []diagnostic
 	refused    map[string]bool // by key below the prefix
+	rereading  bool
 	referenced map[string]bool // the folded names in placeholders, once needed
 }
 
@@ -30,14 +32,35 @@ func (r *reader) notef(p *property.Property, format string, args ...any) {
 
 // note is a notice about a key that has been read.
 func (r *reader) note(key, message string) {
-	r.Notices = append(r.Notices, r.locate(fault{key, errors.New(message)}))
+	r.Notices = append(r.Notices, r.locate(key, errors.New(message)))
 }
 
 func (r *reader) isSet(key string) bool { return r.origins[key] != nil }
 
+// record keeps where a key was written. A topology's origins would outweigh it, so [loaded.rereadTopology] finds them on demand.
+func (r *reader) record(key string, p *property.Property) {
+	if r.rereading || !strings.HasPrefix(key, "topology.") {
+		r.origins[key] = p
+	}
+}
+
+// rereadTopology reads the topology below path with a reader of its own, whose origins are l's and the topology's.
+func (l *loaded) rereadTopology(path property.Path) *reader {
+	r := &reader{loaded: &loaded{origins: map[string]*property.Property{}}, path: path, refused: map[string]bool{}, rereading: true}
+	maps.Copy(r.origins, l.origins)
+	r.Store = l.Store.View()
+	cursors := r.Store.Below(path.Join("topology"))
+	for i, c := range cursors {
+		cursors[i].Rest, _ = c.Path.CutPrefix(path)
+	}
+	r.gather(rootSchema, "", cursors).readTopology(new(Topology))
+	return r
+}
+
 func (r *reader) read(c *Config) {
-	root := r.gather(rootSchema, "", r.Store.Below(r.path))
-	r.checkOutsidePrefix(root)
+	cursors := r.Store.Below(r.path)
+	root := r.gather(rootSchema, "", cursors)
+	r.checkOutsidePrefix(root, !slices.ContainsFunc(cursors, func(c store.Cursor) bool { return c.Name == viperSource }))
 	root.readConnection(c)
 	root.readTLS(c)
 	root.readTemplate(c)
@@ -49,9 +72,7 @@ func (r *reader) read(c *Config) {
 func (s section) readTemplate(c *Config) {
 	c.Template.Confirm = c.spring.confirmType != "none"
 	c.Template.Mandatory = !c.spring.noReturns
-	if s.isSet("publisher-returns") {
-		s.origins["template.mandatory"] = s.origins["publisher-returns"]
-	}
+	s.origins["template.mandatory"] = s.origins["publisher-returns"]
 	readKeys(s, "template.", templateKeys, &c.Template)
 }
 
@@ -92,17 +113,15 @@ func (s section) readListener(prefix string, l *Listener) {
 func (s section) readTopology(t *Topology) {
 	t.Exchanges = readEntries(s, "topology.exchanges", exchangeSchema, func(s section, e *Exchange) {
 		readKeys(s, "", exchangeKeys, e)
-		e.Bindings = s.readBindings()
+		e.Bindings = readEntries(s, "bindings", bindingSchema, readBinding)
 	})
 	t.Queues = readEntries(s, "topology.queues", queueSchema, func(s section, q *Queue) {
 		readKeys(s, "", queueKeys, q)
-		q.Bindings = s.readBindings()
+		q.Bindings = readEntries(s, "bindings", bindingSchema, readBinding)
 	})
 }
 
-func (s section) readBindings() []Binding {
-	return readEntries(s, "bindings", bindingSchema, func(s section, b *Binding) { readKeys(s, "", bindingKeys, b) })
-}
+func readBinding(s section, b *Binding) { readKeys(s, "", bindingKeys, b) }
 
 func (r *reader) validate(c *Config) {
 	f := c.faults()
@@ -119,14 +138,17 @@ func (r *reader) validate(c *Config) {
 		r.byName[entry.name] = entry
 		_, own := c.listenerFor(entry.name, nil)
 		for _, fault := range own {
-			if len(shared) == 0 || r.isSet(fault.key) { // A shared fault is reported once.
+			if len(shared) == 0 || r.isSet(fault.Key) { // A shared fault is reported once.
 				f = append(f, fault)
 			}
 		}
 	}
+	if len(f) > 0 {
+		r.origins = r.rereadTopology(r.path).origins
+	}
 	for _, fault := range f {
-		if !r.refused[fault.key] {
-			r.refusals = append(r.refusals, r.locate(fault))
+		if !r.refused[fault.Key] {
+			r.refusals = append(r.refusals, r.locate(fault.Key, fault.Err))
 		}
 	}
 }

@@ -17,10 +17,7 @@ import (
 
 func (s section) readConnection(c *Config) {
 	addresses := s.readAddresses()
-	var first value.Address
-	if len(addresses) > 0 {
-		first = addresses[0]
-	}
+	first := cmp.Or(addresses...)
 	s.applyFirst(first, c)
 	s.useApplicationName()
 	readKeys(s, "", connectionKeys, c)
@@ -38,11 +35,7 @@ func (s section) readConnection(c *Config) {
 			s.notef(w.strongest(), "is empty, which means localhost")
 		}
 		addresses = []value.Address{{Host: cmp.Or(c.spring.host, "localhost"), Port: c.spring.port}}
-		for _, key := range []string{"port", "host"} {
-			if s.isSet(key) {
-				s.origins["addresses"] = s.origins[key]
-			}
-		}
+		s.origins["addresses"] = cmp.Or(s.origins["host"], s.origins["port"], s.origins["addresses"])
 	} else {
 		s.ignore("host", "addresses takes its place")
 		s.ignore("port", "addresses takes its place, and an address without a port has 5672, or 5671 with TLS")
@@ -102,8 +95,8 @@ func (s section) setEndpoints(addresses []value.Address, c *Config) {
 	c.Addresses = nil
 	for i, a := range addresses {
 		if a.Scheme != "" && (a.Scheme == "amqps") != c.SSL.Enabled {
-			s.refuse("addresses", s.locate(fault{"addresses", fmt.Errorf(
-				"address %d is %s:// but the first decides on TLS for all; give them one scheme", i+1, a.Scheme)}))
+			s.refuse("addresses", s.locate("addresses", fmt.Errorf(
+				"address %d is %s:// but the first decides on TLS for all; give them one scheme", i+1, a.Scheme)))
 		}
 		c.Addresses = append(c.Addresses, net.JoinHostPort(a.Host, strconv.Itoa(cmp.Or(a.Port, port))))
 	}
@@ -235,7 +228,7 @@ func (s section) readBundle(name string, ssl *SSL) (found bool) {
 				s.refuse("ssl.bundle", err)
 			}
 			if len(protocols) == 1 && protocols[0].Text == tls13 {
-				ssl.Algorithm, s.origins["ssl.algorithm"] = tls13, protocols[0].From
+				ssl.Algorithm, s.origins["ssl.algorithm"] = tls13, protocols[0]
 			}
 		}
 	}

@@ -192,3 +192,41 @@ func TestValidateNamesTheKeyOfAValueFromCode(t *testing.T) {
 	again := config.Queue{Name: "q", Bindings: []config.Binding{{Exchange: "unlisted"}}}
 	require.NoError(t, config.Topology{Queues: []config.Queue{{Name: "q"}, again, config.AnonymousQueue()}}.Validate())
 }
+
+func TestATopologyAtTheTopLevelIsPointedOut(t *testing.T) {
+	for text, noticed := range map[string]bool{
+		"topology.queues: [{name: q, bindings: [{exchange: e}]}]": true,
+		"topology.exchanges: [{name: e, type: topic}]":            true,
+		"topology.queues: [{name: q, workers: 3}]":                false,
+		"topology.queues: [a, b]":                                 false,
+		"topology: {zone: a, queues: [{name: q}]}":                false,
+		"topology: ring": false,
+		"topology.queues: [{name: q}]\nspring.rabbitmq.template.exchange: ${topology.queues[0].name}": false,
+	} {
+		cfg := yml(text).load(t)
+		assert.Empty(t, cfg.Topology)
+		if noticed {
+			assert.Regexp(t, `^\[application.yml:1: topology.*move it under spring.rabbitmq]$`, cfg.Notices())
+		} else {
+			assert.Empty(t, cfg.Notices(), text)
+		}
+	}
+}
+
+func TestATopologyKeepsItsLines(t *testing.T) {
+	files := props("topology.queues[3].name=q", "topology.queues[3].bindings[0].routing-key=k").with("$SPRING_RABBITMQ_TOPOLOGY_QUEUES_3_BINDINGS_0_EXCHANGE", "e")
+	sources := values{}
+	for _, s := range files.load(t).Settings() {
+		if key, ok := strings.CutPrefix(s.Key, "topology.queues[0]."); ok {
+			sources[key] = s.Source
+		}
+	}
+	assert.Equal(t, values{
+		"name": "application.properties:1", "bindings[0].key": "application.properties:2",
+		"bindings[0].exchange": "$SPRING_RABBITMQ_TOPOLOGY_QUEUES_3_BINDINGS_0_EXCHANGE",
+	}, sources)
+
+	refusal := props("host=a", "topology.exchanges[0].type=topic", "topology.exchanges[1].name=e", "topology.exchanges[1].type=x").refusal(t)
+	assert.Contains(t, refusal, "application.properties:2: spring.rabbitmq.topology.exchanges[0].name: is required")
+	assert.Contains(t, refusal, "application.properties:4: spring.rabbitmq.topology.exchanges[1].type: must be direct")
+}

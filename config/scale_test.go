@@ -44,11 +44,11 @@ func TestALoadedConfigKeepsLittleMemory(t *testing.T) {
 		file, head, each string
 		kept             uint64 // bytes for each line
 	}{
-		"deep keys":   {"application.properties", "", "k%d" + strings.Repeat(".a", 60) + "=v\n", 500},
-		"nested YAML": {"application.yml", strings.Repeat("a.", 20) + "a:\n", "  k%d: v\n", 250},
+		"deep keys":   {"application.properties", "", "k%d" + strings.Repeat(".a", 60) + "=v\n", 250},
+		"nested YAML": {"application.yml", strings.Repeat("a.", 20) + "a:\n", "  k%d: v\n", 150},
 		"queues": {
 			"application.yml", "spring.rabbitmq.topology.queues:\n",
-			"  - {name: q%d, type: quorum, bindings: [{exchange: e, key: k%[1]d}]}\n", 1700,
+			"  - {name: q%d, type: quorum, bindings: [{exchange: e, key: k%[1]d}]}\n", 950,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

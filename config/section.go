@@ -75,7 +75,7 @@ func (s section) keepUnused(w *written) {
 	s.notef(p, "has no effect: %s", w.spec.noEffect)
 	if in, err := s.input(w); err == nil {
 		if v, err := w.spec.display(in); err == nil {
-			s.unused = append(s.unused, &Setting{Key: s.name + w.spec.name, Value: v, Source: p.Origin().String(), Unused: true})
+			s.unused = append(s.unused, &Setting{Key: s.name + w.spec.name, Value: v, Source: p.Origin(), Unused: true})
 		}
 	}
 }
@@ -99,9 +99,9 @@ func (s section) input(w *written) (in input, err error) {
 			s.notef(p, "has its names in lower case, as viper keeps them")
 		}
 	case list:
-		var items []store.Item
+		var items []*property.Property
 		items, err = s.Store.Values(w.cursors)
-		in.items = each(items, func(item store.Item) string { return item.Text })
+		in.items = each(items, func(item *property.Property) string { return item.Text })
 	default:
 		if in.text, err = s.Store.Text(p); err != nil {
 			err = p.Diagnose(err)
@@ -164,7 +164,7 @@ func (s section) take(name string) (input, *written) {
 	if err != nil || w.spec.shape == word && in.text == "" {
 		return input{}, nil
 	}
-	s.origins[s.name+name] = w.strongest()
+	s.record(s.name+name, w.strongest())
 	return in, w
 }
 
@@ -213,19 +213,17 @@ func readEntries[T any](s section, name string, schema *schema, read func(sectio
 	if w == nil {
 		return nil
 	}
-	entries, others := store.Entries(w.cursors)
-	for _, c := range others {
-		if len(c.Rest) > 0 || c.Text != "" {
-			s.refuse(name, c.Matched().Diagnose(fmt.Errorf(`must be a list, with "- %s: ..." to start each entry`, schema.specs[0].name)))
-			break
-		}
+	entries, n, others := store.Entries(w.cursors)
+	delete(s.written, name) // which frees a long list of cursors
+	if i := slices.IndexFunc(others, func(c store.Cursor) bool { return c.Rest != "" || c.Text != "" }); i >= 0 {
+		s.refuse(name, others[i].Matched().Diagnose(fmt.Errorf(`must be a list, with "- %s: ..." to start each entry`, schema.specs[0].name)))
 	}
-	list := slices.Grow([]T(nil), len(entries))
+	list := slices.Grow([]T(nil), n)[:n]
 	for i, entry := range entries {
 		entryName := item(s.name+name, i)
-		s.origins[strings.TrimSuffix(entryName, ".")] = entry[0].Property
-		list = list[:i+1]
+		s.record(strings.TrimSuffix(entryName, "."), entry[0].Property)
 		read(s.gather(schema, entryName, entry), &list[i])
+		clear(entry) // and with each entry go its properties
 	}
 	return list
 }

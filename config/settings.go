@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+
+	"github.com/springhare/springhare/config/internal/property"
 )
 
 // Setting is one effective value, for display.
@@ -20,7 +22,8 @@ type Setting struct {
 
 // Settings lists every effective setting with the place that [Load] had it from.
 func (c *Config) Settings() []Setting {
-	l := listing{state: c.state()}
+	state := c.state()
+	l := listing{origins: state.rereadTopology(property.ParsePath(state.prefix)).origins}
 	shown := *c
 	shown.spring.listenerType = cmp.Or(c.spring.listenerType, "simple")
 	if !c.Template.Confirm {
@@ -40,19 +43,13 @@ func (c *Config) Settings() []Setting {
 	if i := slices.IndexFunc(l.settings, func(s Setting) bool { return s.Key == "listener.direct.concurrency" }); i >= 0 {
 		l.settings[i].Key = "listener.direct.consumers-per-queue"
 	}
-	for _, entry := range l.state.named {
+	for _, entry := range state.named {
 		addKeys(&l, entry.section, []key[namedListener]{namedKey}, entry)
 		addKeys(&l, entry.section, entry.keys, &entry.values)
 	}
-	for i, e := range c.Topology.Exchanges {
-		addNonZero(&l, item("topology.exchanges", i), exchangeKeys, &e)
-		l.addBindings(item("topology.exchanges", i), e.Bindings)
-	}
-	for i, q := range c.Topology.Queues {
-		addNonZero(&l, item("topology.queues", i), queueKeys, &q)
-		l.addBindings(item("topology.queues", i), q.Bindings)
-	}
-	unused := each(l.state.unused, func(s *Setting) Setting { return *s })
+	addEntries(&l, "topology.exchanges", exchangeKeys, c.Topology.Exchanges, func(e Exchange) []Binding { return e.Bindings })
+	addEntries(&l, "topology.queues", queueKeys, c.Topology.Queues, func(q Queue) []Binding { return q.Bindings })
+	unused := each(state.unused, func(s *Setting) Setting { return *s })
 	slices.SortFunc(unused, func(a, b Setting) int { return cmp.Compare(a.Key, b.Key) })
 	return append(l.settings, unused...)
 }
@@ -64,14 +61,14 @@ func (c *Config) Files() []string { return slices.Clone(c.state().Files) }
 func (c *Config) ActiveProfiles() []string { return slices.Clone(c.state().Profiles) }
 
 type listing struct {
-	state    *loaded
+	origins  map[string]*property.Property
 	settings []Setting
 }
 
 func addKeys[T any](l *listing, section string, keys []key[T], t *T) {
 	for _, k := range keys {
 		name := section + k.name
-		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.state.origins[name].Origin().String()})
+		l.settings = append(l.settings, Setting{Key: name, Value: k.show(t), Source: l.origins[name].Origin()})
 	}
 }
 
@@ -80,12 +77,15 @@ func addNonZero[T any](l *listing, section string, keys []key[T], t *T) {
 	addKeys(l, section, slices.DeleteFunc(slices.Clone(keys), func(k key[T]) bool {
 		var alone T
 		k.copy(&alone, t)
-		return l.state.origins[section+k.name] == nil && reflect.ValueOf(alone).IsZero()
+		return l.origins[section+k.name] == nil && reflect.ValueOf(alone).IsZero()
 	}), t)
 }
 
-func (l *listing) addBindings(section string, bindings []Binding) {
-	for i, b := range bindings {
-		addNonZero(l, item(section+"bindings", i), bindingKeys, &b)
+func addEntries[T any](l *listing, list string, keys []key[T], entries []T, bindings func(T) []Binding) {
+	for i, entry := range entries {
+		addNonZero(l, item(list, i), keys, &entry)
+		for j, b := range bindings(entry) {
+			addNonZero(l, item(item(list, i)+"bindings", j), bindingKeys, &b)
+		}
 	}
 }

@@ -108,9 +108,7 @@ func (c *Config) buildTLS(f *faults) *tls.Config {
 		if err == nil {
 			err = decode(data)
 		}
-		if err != nil {
-			*f = append(*f, fault{key, err})
-		}
+		f.add(key, err)
 	}
 	identify := func(identity tls.Certificate, err error) error {
 		conf.Certificates = []tls.Certificate{identity}

@@ -1,13 +1,15 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/springhare/springhare/config/internal/property"
-	"github.com/springhare/springhare/config/internal/spelling"
 	"github.com/springhare/springhare/config/internal/store"
 )
 
@@ -71,7 +73,7 @@ func (r *reader) checkSpelling(s *schema, c store.Cursor) {
 func (r *reader) isReferenced(p *property.Property) bool {
 	if r.referenced == nil {
 		r.referenced = map[string]bool{}
-		for _, p := range r.Store.Written() {
+		for p := range r.Store.Written {
 			for _, m := range reference.FindAllStringSubmatch(p.Text, -1) {
 				r.referenced[property.Fold(m[1])] = true
 			}
@@ -95,14 +97,14 @@ func (s *schema) firstBelow(section string) string {
 func (s *schema) misspelt(path property.Path) string {
 	word, last := property.Fold(path.String()), lastWord(path.String())
 	typed := len(last)
-	if path.Depth() > 1 && s.byLastWord[last] != nil {
+	if path.Tail() != "" && s.byLastWord[last] != nil {
 		typed = len(word) - len(last) // The mistake is further up.
 	}
-	nearest, ok := spelling.Nearest(word, s.words, min(max(1, (typed+2)/4), 4))
+	closest, ok := nearest(word, s.words, min(max(1, (typed+2)/4), 4))
 	if !ok {
 		return ""
 	}
-	f := s.byWords[nearest]
+	f := s.byWords[closest]
 	if s != rootSchema {
 		return f.name
 	}
@@ -112,13 +114,34 @@ func (s *schema) misspelt(path property.Path) string {
 	for i := range len(segments) + 1 {
 		added, starts := strings.CutPrefix(word, strings.Join(segments[:i], ""))
 		added, ends := strings.CutSuffix(added, strings.Join(segments[i:], ""))
-		if starts && ends && added != "" && (strings.Trim(added, "0123456789") == "" || i == 0 && path.Depth() > 1 ||
+		if starts && ends && added != "" && (strings.Trim(added, "0123456789") == "" || i == 0 && path.Tail() != "" ||
 			len(added) > 1 && (i == 0 || last == lastWord(f.name) || i == len(segments) && slices.Contains(commonWords, lastWord(f.name)))) {
 			return ""
 		}
 	}
 	return f.name
 }
+
+// nearest returns the first of the candidates that are fewest edits from word,
+// if that is at most limit. Case is ignored, and two swapped letters are one edit.
+func nearest(word string, candidates []string, limit int) (best string, ok bool) {
+	word = strings.ToLower(word)
+	for _, candidate := range candidates {
+		if gap := len(candidate) - len(word); gap > limit || -gap > limit {
+			continue
+		}
+		d := levenshtein.ComputeDistance(word, strings.ToLower(candidate))
+		if d == 2 && slices.Equal(letters(word), letters(strings.ToLower(candidate))) {
+			d = 1
+		}
+		if d <= limit {
+			best, ok, limit = candidate, true, d-1
+		}
+	}
+	return best, ok
+}
+
+func letters(s string) []rune { return slices.Sorted(slices.Values([]rune(s))) }
 
 // misplaced returns the key that ends as path does and shares the most words
 // with it, provided that each word before the last is that of some section.
@@ -151,7 +174,7 @@ func (s *schema) misplaced(path property.Path) string {
 
 // checkOutsidePrefix refuses settings that have missed the prefix, where the service
 // would otherwise connect to localhost or run on defaults.
-func (r *reader) checkOutsidePrefix(root section) {
+func (r *reader) checkOutsidePrefix(root section, bareViper bool) {
 	isBlank := func(p *property.Property) bool {
 		text, err := r.Store.Text(p)
 		return err == nil && strings.TrimSpace(text) == ""
@@ -159,14 +182,18 @@ func (r *reader) checkOutsidePrefix(root section) {
 	hasEndpoint := slices.ContainsFunc([]*written{root.written["host"], root.written["addresses"]}, func(w *written) bool {
 		return w != nil && !isBlank(w.strongest())
 	})
+	r.noteStrayTopology()
 	folded := property.Fold(r.prefix)
-	for _, p := range r.Store.Written() {
-		r.noteVariable(p, folded)
-		if _, inside := p.Path.CutPrefix(r.path); r.prefix != defaultPrefix || inside || r.checkOutdented(p, hasEndpoint) || hasEndpoint {
+	for p := range r.Store.Written {
+		r.noteVariable(&p, folded)
+		if bareViper && p.Name == viperSource {
+			r.checkSubViper(&p, hasEndpoint)
+		}
+		if _, inside := p.Path.CutPrefix(r.path); r.prefix != defaultPrefix || inside || r.checkOutdented(&p, hasEndpoint) || hasEndpoint {
 			continue
 		}
-		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.isEndpoint()) && !isBlank(p) {
-			r.refusef(p, "is not under %s, so the service would connect to localhost; move it there, or load with config.Prefix(%q) "+
+		if prefix, f := otherPrefix(p.Path.Head()); f != nil && (len(root.written) == 0 || f.isEndpoint()) && !isBlank(&p) {
+			r.refusef(&p, "is not under %s, so the service would connect to localhost; move it there, or load with config.Prefix(%q) "+
 				"(--prefix for the tool), or set %[1]s.host if localhost is meant", r.prefix, prefix)
 			return
 		}
@@ -176,10 +203,19 @@ func (r *reader) checkOutsidePrefix(root section) {
 	}
 }
 
+// noteStrayTopology points out a topology at the top level, unless some key or value in it shows it to be the application's.
+func (r *reader) noteStrayTopology() {
+	stray := r.rereadTopology("")
+	p := cmp.Or(stray.origins["topology.queues[0].name"], stray.origins["topology.exchanges[0].name"])
+	if p != nil && len(stray.refusals)+len(stray.Notices) == 0 && !r.isReferenced(p) {
+		r.notef(p, "is left to the application; to have this topology declared, move it under %s", r.prefix)
+	}
+}
+
 // noteVariable points out a variable in a file, such as .env, where its name is no key.
 func (r *reader) noteVariable(p *property.Property, foldedPrefix string) {
 	words, ok := strings.CutPrefix(property.Fold(p.Path.Name()), foldedPrefix)
-	if f := rootSchema.byWords[words]; ok && f != nil && r.Store.Get(p.Path.String()) == p && !r.isReferenced(p) {
+	if f := rootSchema.byWords[words]; ok && f != nil && r.Store.Get(p.Path.String()).Source == p.Source && !r.isReferenced(p) {
 		r.notef(p, "has no effect outside the environment; write %s.%s", r.prefix, f.name)
 	}
 }
@@ -200,7 +236,7 @@ func (f *keySpec) isEndpoint() bool { return f.name == "host" || f.name == "addr
 // otherPrefix finds a real key below a word like rabbitmq, and returns what comes before the key.
 func otherPrefix(path property.Path) (property.Path, *keySpec) {
 	for rest := path; rest != ""; rest = rest.Tail() {
-		if _, ok := spelling.Nearest(property.Fold(rest.Name()), []string{"rabbitmq"}, 2); !ok {
+		if _, ok := nearest(property.Fold(rest.Name()), []string{"rabbitmq"}, 2); !ok {
 			continue
 		}
 		if f, n := rootSchema.match(rest.Tail(), false); f != nil && n == len(rest.Tail()) && !slices.Contains(commonWords, lastWord(f.name)) {

@@ -7,22 +7,21 @@ import (
 	"time"
 )
 
-// fault is something wrong with the key of that name, which is below the prefix.
-type fault struct {
-	key string
-	err error
+// faults are diagnostics with no place yet, whose keys are below the prefix.
+type faults []diagnostic
+
+func (f *faults) add(key string, err error) {
+	if err != nil {
+		*f = append(*f, diagnostic{Key: key, Err: err})
+	}
 }
 
-type faults []fault
-
-func (f *faults) addf(key, format string, args ...any) {
-	*f = append(*f, fault{key, fmt.Errorf(format, args...)})
-}
+func (f *faults) addf(key, format string, args ...any) { f.add(key, fmt.Errorf(format, args...)) }
 
 func checkKeys[T any](f *faults, section string, keys []key[T], t *T) {
 	for _, k := range keys {
 		if err := k.check(t); err != nil {
-			*f = append(*f, fault{section + k.name, err})
+			f.add(section+k.name, err)
 		}
 	}
 }
@@ -73,29 +72,32 @@ func (t Topology) Validate() error {
 }
 
 func (t Topology) check(f *faults) {
-	exchanges := make(map[string]Exchange, len(t.Exchanges))
-	for i, e := range t.Exchanges {
-		section := item("topology.exchanges", i)
-		checkKeys(f, section, exchangeKeys, &e)
+	exchanges := make(map[string]*Exchange, len(t.Exchanges))
+	for i := range t.Exchanges {
+		e, section := &t.Exchanges[i], item("topology.exchanges", i)
+		checkKeys(f, section, exchangeKeys, e)
 		checkBindings(f, section, e.Bindings)
-		e.Bindings = nil
-		checkRepeat(f, section, exchanges, e.Name, e, internals{}.MergeExchange)
+		checkRepeat(f, section, exchanges, e.Name, e, func(a, b Exchange) (Exchange, error) {
+			a.Bindings, b.Bindings = nil, nil
+			return internals{}.MergeExchange(a, b)
+		})
 	}
-	queues := make(map[string]Queue, len(t.Queues))
-	for i, q := range t.Queues {
-		section := item("topology.queues", i)
-		checkQueue(f, section, &t.Queues[i])
-		q.Bindings = nil
-		checkRepeat(f, section, queues, q.Name, q, internals{}.MergeQueue)
+	queues := make(map[string]*Queue, len(t.Queues))
+	for i := range t.Queues {
+		q, section := &t.Queues[i], item("topology.queues", i)
+		checkQueue(f, section, q)
+		checkRepeat(f, section, queues, q.Name, q, func(a, b Queue) (Queue, error) {
+			a.Bindings, b.Bindings = nil, nil
+			return internals{}.MergeQueue(a, b)
+		})
 	}
 }
 
-func checkRepeat[T any](f *faults, section string, seen map[string]T, name string, t T, merge func(T, T) (T, error)) {
-	if earlier, ok := seen[name]; ok && name != "" {
-		var err error
-		if t, err = merge(earlier, t); err != nil {
-			*f = append(*f, fault{section + "name", err})
-		}
+func checkRepeat[T any](f *faults, section string, seen map[string]*T, name string, t *T, merge func(T, T) (T, error)) {
+	if earlier := seen[name]; earlier != nil && name != "" {
+		merged, err := merge(*earlier, *t)
+		t = &merged
+		f.add(section+"name", err)
 	}
 	seen[name] = t
 }
@@ -121,17 +123,13 @@ func checkQueue(f *faults, section string, q *Queue) {
 	case q.Partitions == 0 && kind != string(Quorum):
 		return
 	}
-	for _, rule := range []struct {
-		broken    bool
-		key, what string
-	}{
-		{q.Transient, "durable", "be transient"},
-		{q.Exclusive, "exclusive", "be exclusive"},
-		{q.AutoDelete, "auto-delete", "be auto-delete"},
-		{q.MaxPriority > 0, "max-priority", "have a max-priority"},
-	} {
-		if rule.broken {
-			f.addf(section+rule.key, "quorum queue %q cannot %s", q.Name, rule.what)
+	forbid := func(broken bool, key, what string) {
+		if broken {
+			f.addf(section+key, "quorum queue %q cannot %s", q.Name, what)
 		}
 	}
+	forbid(q.Transient, "durable", "be transient")
+	forbid(q.Exclusive, "exclusive", "be exclusive")
+	forbid(q.AutoDelete, "auto-delete", "be auto-delete")
+	forbid(q.MaxPriority > 0, "max-priority", "have a max-priority")
 }

@@ -229,6 +229,45 @@ bad: {small: 300, api-key: "${UNSET}"}`).with("$APP_GRACE_PERIOD", "5s").with("$
 	require.ErrorContains(t, cfg.Bind("app", &struct{ To *url.URL }{}), "app.to: is one value, but a url.URL has no UnmarshalText")
 }
 
+func TestBindFillsEmbeddedPointers(t *testing.T) {
+	type Route struct{ To string }
+	type Unset struct{ Other string }
+	type Loop struct {
+		*Loop
+		Small int
+	}
+	type hidden struct{ To string }
+	cfg := yml("app: {to: a, small: 1}\nnamed.route.to: b").load(t)
+
+	var app struct {
+		*Route
+		*Unset
+		*Loop
+	}
+	require.NoError(t, cfg.Bind("app", &app))
+	assert.Equal(t, &Route{"a"}, app.Route)
+	assert.Equal(t, &Loop{Small: 1}, app.Loop)
+	assert.Nil(t, app.Unset)
+	require.NoError(t, cfg.Bind("named", &app))
+	assert.Equal(t, "b", app.To)
+
+	var squashed struct {
+		*Loop  `mapstructure:"-"`
+		hidden `mapstructure:",squash"`
+	}
+	require.NoError(t, cfg.Bind("app", &squashed))
+	assert.Equal(t, "a", squashed.To)
+	assert.Nil(t, squashed.Loop)
+	var pointer struct {
+		*Route `mapstructure:",squash"`
+	}
+	require.NoError(t, cfg.Bind("app", &pointer))
+	assert.Equal(t, "a", pointer.To)
+
+	require.ErrorContains(t, cfg.Bind("app", &struct{ *hidden }{}), "hidden cannot be filled")
+	require.NoError(t, cfg.Bind("named", &struct{ *hidden }{}))
+}
+
 func TestPrintingRevealsNoSecret(t *testing.T) {
 	cfg := props("addresses=u:hush@h", "password=hush", "stream.password=hush", "own=hush").with("$TOKEN", "hush").load(t)
 	cfg.SSL.PrivateKey, cfg.SSL.KeyStore = "-----BEGIN hush", "base64:hush"

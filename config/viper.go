@@ -15,7 +15,7 @@ const viperSource = "viper"
 
 // Viper takes the settings from a service's own viper, with its flags and
 // variables, in place of searching for files. Spring's variables still win.
-func Viper(v *viper.Viper) Option { return func(o *options) { o.viper = v } }
+func Viper(v *viper.Viper) Option { return func(o *options) { o.viper, o.nilViper = v, v == nil } }
 
 func viperDocument(v *viper.Viper, prefix string) property.Document {
 	if v == nil {
@@ -30,13 +30,13 @@ func viperDocument(v *viper.Viper, prefix string) property.Document {
 	slices.Sort(keys)
 	doc := property.Document{}
 	for _, key := range keys {
-		doc = flatten(doc, property.ParsePath(key), v.Get(key))
+		doc = flatten(doc, property.Builder{}.Join(key), v.Get(key))
 	}
 	return doc
 }
 
-func flatten(doc property.Document, path property.Path, value any) property.Document {
-	p := &property.Property{Source: &property.Source{Name: viperSource}, Path: path, Text: cast.ToString(value)}
+func flatten(doc property.Document, path property.Builder, value any) property.Document {
+	p := property.Property{Source: &property.Source{Name: viperSource}, Text: cast.ToString(value)}
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Invalid:
 		return doc
@@ -55,5 +55,15 @@ func flatten(doc property.Document, path property.Path, value any) property.Docu
 	default:
 		p.Converted = true
 	}
-	return append(doc, p)
+	return doc.Append(path, p)
+}
+
+// checkSubViper points out a key of Springhare's at the top of a viper that has nothing under the prefix.
+func (r *reader) checkSubViper(p *property.Property, hasEndpoint bool) {
+	const message = "is not under %s, as in a viper made with Sub; pass the whole viper, and any other prefix with config.Prefix"
+	if f, _ := rootSchema.match(p.Path, false); f != nil && f.isEndpoint() && !hasEndpoint {
+		r.refusef(p, message+", or set %[1]s.host if localhost is meant", r.prefix)
+	} else if f != nil {
+		r.notef(p, message, r.prefix)
+	}
 }

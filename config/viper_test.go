@@ -46,8 +46,20 @@ func TestAViperIsCheckedAsAFileIs(t *testing.T) {
 	for text, want := range map[string]string{
 		"spring.rabbitmq.password: 0123": "viper: spring.rabbitmq.password: was not read as text",
 		"spring.rabbitmq.hots: a":        "did you mean host?",
+		"host: a":                        "viper: host: is not under spring.rabbitmq, as in a viper made with Sub",
 		"rabbitmq.host: a":               `config.Prefix("rabbitmq")`,
 	} {
 		assert.Contains(t, tree{}.refusal(t, config.Viper(readViper(t, text))), want)
 	}
+}
+
+func TestAViperMadeWithSubIsNotIgnored(t *testing.T) {
+	v := readViper(t, "port: 8080\nspring.rabbitmq: {host: a}\nmq: {host: b, listener.simple.prefetch: 5}")
+	assert.Empty(t, tree{}.load(t, config.Viper(v)).Notices(), "port is the service's own")
+	assert.Contains(t, tree{}.refusal(t, config.Viper(v.Sub("mq"))), "made with Sub")
+	assert.Contains(t, tree{}.refusal(t, config.Viper(v.Sub("mq")), config.Prefix("mq")), "made with Sub")
+	assert.Contains(t, tree{}.refusal(t, config.Viper(v.Sub("missing"))), "nil, which Sub returns")
+
+	cfg := tree{"$SPRING_RABBITMQ_HOST": "c"}.load(t, config.Viper(v.Sub("mq")))
+	assert.Contains(t, strings.Join(cfg.Notices(), "\n"), "listener.simple.prefetch: is not under spring.rabbitmq, as in a viper made with Sub")
 }

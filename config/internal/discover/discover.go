@@ -23,7 +23,7 @@ const MaxFiles = 10_000
 
 // Request says where to look.
 type Request struct {
-	Roots    *files.Roots
+	Roots    files.Roots
 	Files    []string          // in place of the search
 	Given    property.Document // in place of the search, unless nil
 	Profiles []string          // in place of spring.profiles.active
@@ -42,7 +42,7 @@ type Result struct {
 func Load(req Request) (Result, error) {
 	w := &walk{req: req, parsed: map[string][]property.Document{}, Result: Result{Store: store.New()}}
 	w.run(nil)
-	if profiles := w.activeProfiles(); len(w.errs) == 0 {
+	if profiles := w.activeProfiles(); cmp.Or(w.errs...) == nil {
 		w.run(profiles)
 	}
 	return w.Result, errors.Join(w.errs...)
@@ -53,7 +53,7 @@ type walk struct {
 	req      Request
 	parsed   map[string][]property.Document
 	visited  map[string]bool
-	included []store.Item // spring.profiles.include adds up over documents
+	included []*property.Property // spring.profiles.include adds up over documents
 	errs     []error
 }
 
@@ -66,13 +66,10 @@ type source struct {
 
 func (s source) file(suffix string) files.Place { return s.dir.Join(s.name + suffix + s.ext) }
 
-func (w *walk) fail(err error) {
-	if err != nil {
-		w.errs = append(w.errs, err)
-	}
-}
+// fail records err, unless it is nil.
+func (w *walk) fail(err error) { w.errs = append(w.errs, err) }
 
-func (w *walk) list(key string) []store.Item { return w.items(w.Store.List(key)) }
+func (w *walk) list(key string) []*property.Property { return w.items(w.Store.List(key)) }
 
 func (w *walk) run(profiles []string) {
 	w.Store.Clear()
@@ -81,7 +78,7 @@ func (w *walk) run(profiles []string) {
 		docs, err := syntax.JSON(json.Name, json.Text)
 		w.fail(err)
 		for _, doc := range docs {
-			w.Store.Override(doc)
+			w.Store.AddAt(doc, store.EnvLayer+1)
 		}
 	}
 	locations := w.locations(w.Store.List("spring.config.location"))
@@ -104,7 +101,7 @@ func (w *walk) run(profiles []string) {
 
 // search loads the packaged files, then those of ./, ./config/ and ./config/*/.
 func (w *walk) search() {
-	roots := w.req.Roots
+	roots := &w.req.Roots
 	w.load(w.sourcesIn(slices.Concat(roots.InPackage("."), roots.InPackage("config"))), false)
 	dirs := []files.Place{roots.Disk("."), roots.Disk("config")}
 	w.load(w.sourcesIn(append(dirs, subdirectories(roots.Disk("config"))...)), false)
@@ -118,7 +115,7 @@ func subdirectories(dir files.Place) []files.Place {
 func (w *walk) sourcesIn(dirs []files.Place) []source {
 	names := w.items(store.New().List("spring.config.name"))
 	if len(names) == 0 {
-		names = []store.Item{{Text: "application"}}
+		names = []*property.Property{{Text: "application"}}
 	}
 	var sources []source
 	for _, dir := range dirs {
@@ -136,11 +133,11 @@ func (w *walk) named(location string) {
 	location, hint := cutHint(location)
 	places := slices.DeleteFunc(w.req.Roots.Candidates(location), func(p files.Place) bool { return !p.Exists() })
 	if len(places) == 0 {
-		w.fail(property.Diagnostic{Origin: property.Origin{Source: location}, Err: fs.ErrNotExist})
+		w.fail(property.Diagnostic{Source: location, Err: fs.ErrNotExist})
 	}
 	for _, place := range slices.Backward(places) {
 		if err := w.loadPlace(place, hint, false); err != nil {
-			w.fail(property.Diagnostic{Origin: property.Origin{Source: location}, Err: err})
+			w.fail(property.Diagnostic{Source: location, Err: err})
 		}
 	}
 }
@@ -222,7 +219,7 @@ func (w *walk) merge(doc property.Document, dir *files.Place, specific bool) {
 	}
 }
 
-func (w *walk) items(props []*property.Property) []store.Item {
+func (w *walk) items(props []*property.Property) []*property.Property {
 	items, err := w.Store.Items(props)
 	w.fail(err)
 	return items

@@ -11,7 +11,6 @@ import (
 	"github.com/springhare/springhare/config/internal/files"
 	"github.com/springhare/springhare/config/internal/placeholder"
 	"github.com/springhare/springhare/config/internal/property"
-	"github.com/springhare/springhare/config/internal/store"
 	"github.com/springhare/springhare/config/internal/syntax"
 	"github.com/springhare/springhare/config/internal/value"
 )
@@ -19,7 +18,7 @@ import (
 var scheme = regexp.MustCompile(`(?i)^[a-z][a-z0-9+-]+:`) // One letter would be a Windows drive.
 
 // locations expands a list of locations. It skips an optional one whose placeholder has no value.
-func (w *walk) locations(props []*property.Property) []store.Item {
+func (w *walk) locations(props []*property.Property) []*property.Property {
 	items, err := w.Store.Items(props)
 	if _, unresolved := errors.AsType[*placeholder.Error](err); !unresolved {
 		w.fail(err)
@@ -28,7 +27,7 @@ func (w *walk) locations(props []*property.Property) []store.Item {
 	for _, p := range props {
 		for _, typed := range value.List(p.Text) {
 			if text, err := w.Store.Expand(typed); err == nil {
-				items = append(items, store.Item{Text: text, From: p})
+				items = append(items, p.Expanded(text))
 			} else if strings.HasPrefix(typed, "optional:") {
 				w.Notices = append(w.Notices, p.Diagnose(fmt.Errorf("an optional location is skipped: %w", err)))
 			} else {
@@ -41,7 +40,7 @@ func (w *walk) locations(props []*property.Property) []store.Item {
 
 // follow loads an import or a spring.config.location. A plain relative path
 // starts at from, if that is not nil.
-func (w *walk) follow(item store.Item, from *files.Place, specific bool) {
+func (w *walk) follow(item *property.Property, from *files.Place, specific bool) {
 	for location := range strings.SplitSeq(item.Text, ";") {
 		location, optional := strings.CutPrefix(strings.TrimSpace(location), "optional:")
 		var err error
@@ -53,16 +52,16 @@ func (w *walk) follow(item store.Item, from *files.Place, specific bool) {
 		default:
 			err = fmt.Errorf("%s imports are not supported; supply those settings in a file, a configtree or the environment", kind)
 			if optional {
-				w.Notices = append(w.Notices, item.From.Diagnose(err))
+				w.Notices = append(w.Notices, item.Diagnose(err))
 			} else {
-				w.fail(item.From.Diagnose(err))
+				w.fail(item.Diagnose(err))
 			}
 			continue // The location may hold a login, and is not shown.
 		}
 		if missing := errors.Is(err, fs.ErrNotExist); missing && !optional {
-			w.fail(item.From.Diagnose(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))
+			w.fail(item.Diagnose(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))
 		} else if !missing && err != nil {
-			w.fail(item.From.Diagnose(fmt.Errorf("%s: %w", location, err)))
+			w.fail(item.Diagnose(fmt.Errorf("%s: %w", location, err)))
 		}
 	}
 }
@@ -101,7 +100,7 @@ func (w *walk) loadTrees(location string) error {
 		dirs = subdirectories(dirs[0])
 	}
 	for _, dir := range dirs {
-		doc, err := w.readTree(dir, "")
+		doc, err := w.readTree(dir, nil)
 		if err != nil {
 			return err
 		}
@@ -111,7 +110,7 @@ func (w *walk) loadTrees(location string) error {
 	return nil
 }
 
-func (w *walk) readTree(place files.Place, key property.Path) (property.Document, error) {
+func (w *walk) readTree(place files.Place, key property.Builder) (property.Document, error) {
 	if !w.visit(place) {
 		return nil, nil
 	}
@@ -122,7 +121,7 @@ func (w *walk) readTree(place files.Place, key property.Path) (property.Document
 		if strings.Count(text, "\n") == 1 { // as echo leaves it
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}
-		return property.Document{{Source: &property.Source{Name: place.String(), Flaw: err}, Path: key, Text: text, Literal: true}}, nil
+		return property.Document{}.Append(key, property.Property{Source: &property.Source{Name: place.String(), Flaw: err}, Text: text, Literal: true}), nil
 	}
 	children, err := place.Children()
 	if err != nil {

@@ -8,13 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/springhare/springhare/config/internal/profile"
 	"github.com/springhare/springhare/config/internal/property"
-	"github.com/springhare/springhare/config/internal/store"
 )
 
-// MaxProfiles is the limit on active profiles.
-const MaxProfiles = 100
+// The limits on active profiles, and on the bytes of a profile expression, which also bounds its nesting.
+const maxProfiles, maxExpression = 100, 1024
 
 // control holds the keys of one document that steer loading, by canonical name.
 type control map[string][]*property.Property
@@ -22,13 +20,10 @@ type control map[string][]*property.Property
 var controlKey = regexp.MustCompile(`^spring\.(profiles\.group\b|(profiles|config).*)`)
 
 func controlKeys(doc property.Document) control {
-	keys, spring := control{}, property.ParsePath("spring")
-	for _, p := range doc {
-		if _, ok := p.Path.CutPrefix(spring); !ok {
-			continue
-		}
+	keys := control{}
+	for p := range doc.Below(property.ParsePath("spring")) {
 		if key := controlKey.FindString(p.Path.Head().Canonical()); key != "" {
-			keys[key] = append(keys[key], p)
+			keys[key] = append(keys[key], new(p))
 		}
 	}
 	return keys
@@ -46,13 +41,46 @@ func (w *walk) isActive(keys control) (active, gated bool) {
 	}
 	gates := slices.Concat(w.items(keys["spring.config.activate.onprofile"]), w.items(keys["spring.profiles"]))
 	for _, gate := range gates {
-		matches, err := profile.Matches(gate.Text, w.Profiles)
+		holds, err := matches(gate.Text, w.Profiles)
 		if err != nil {
-			w.fail(gate.From.Diagnose(err))
+			w.fail(gate.Diagnose(err))
 		}
-		active = active || matches && w.Profiles != nil
+		active = active || holds && w.Profiles != nil
 	}
 	return active || len(gates) == 0, len(gates) > 0
+}
+
+var token = regexp.MustCompile(`[()&|!]|[^()&|!\s]+`)
+
+// matches reports whether a profile expression, such as prod & !(eu | us), holds for the active profiles.
+func matches(expression string, active []string) (bool, error) {
+	if len(expression) > maxExpression {
+		return false, fmt.Errorf("is longer than the limit of %d bytes", maxExpression)
+	}
+	if holds, rest := operand(token.FindAllString("("+expression+")", -1), active); rest != nil && len(rest) == 0 {
+		return holds, nil
+	}
+	return false, errors.New("is not a profile expression such as dev, !prod or prod & (eu | us); mixing & and | needs parentheses")
+}
+
+// operand evaluates the name, negation or parenthesis that tokens start with. The rest is nil if that is malformed.
+func operand(tokens, active []string) (holds bool, rest []string) {
+	if len(tokens) == 0 || strings.ContainsAny(tokens[0], ")&|") {
+		return false, nil
+	} else if tokens[0] != "!" && tokens[0] != "(" {
+		return slices.Contains(active, tokens[0]), tokens[1:]
+	}
+	if holds, rest = operand(tokens[1:], active); tokens[0] == "!" {
+		return !holds, rest
+	}
+	for first := rest; len(rest) > 0 && rest[0] == first[0] && strings.ContainsAny(rest[0], "&|"); {
+		next, after := operand(rest[1:], active)
+		holds, rest = holds && next || rest[0] == "|" && (holds || next), after
+	}
+	if len(rest) == 0 || rest[0] != ")" {
+		return false, nil
+	}
+	return holds, rest[1:]
 }
 
 // platform detects the cloud platform by the variables that Spring Boot goes by.
@@ -80,8 +108,8 @@ func (w *walk) noteProfiles(keys control, specific bool) {
 	}
 	for _, key := range []string{"active", "include", "default", "group"} {
 		items := w.items(keys["spring.profiles."+key])
-		if i := slices.IndexFunc(items, func(item store.Item) bool { return !slices.Contains(w.Profiles, item.Text) }); i >= 0 {
-			w.fail(items[i].From.Diagnose(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
+		if i := slices.IndexFunc(items, func(item *property.Property) bool { return !slices.Contains(w.Profiles, item.Text) }); i >= 0 {
+			w.fail(items[i].Diagnose(errors.New("cannot activate a profile from the content of another; use spring.profiles.group in the base file")))
 		}
 	}
 }
@@ -93,9 +121,9 @@ var (
 
 // activeProfiles lists the profiles, weakest first, each followed by its group.
 func (w *walk) activeProfiles() []string {
-	var chosen []store.Item
+	var chosen []*property.Property
 	for _, name := range w.req.Profiles {
-		chosen = append(chosen, store.Item{Text: name, From: &property.Property{}})
+		chosen = append(chosen, &property.Property{Text: name})
 	}
 	if len(chosen) == 0 {
 		chosen = w.list("spring.profiles.active")
@@ -105,7 +133,7 @@ func (w *walk) activeProfiles() []string {
 		chosen = w.list("spring.profiles.default")
 	}
 	if len(chosen) == 0 {
-		chosen = []store.Item{{Text: "default", From: &property.Property{}}}
+		chosen = []*property.Property{{Text: "default"}}
 	}
 	var profiles []string
 	for len(chosen) > 0 {
@@ -113,9 +141,9 @@ func (w *walk) activeProfiles() []string {
 		switch chosen = chosen[1:]; {
 		case slices.Contains(profiles, item.Text):
 		case !profileName.MatchString(item.Text):
-			w.fail(item.From.Diagnose(fmt.Errorf("%q is not a profile name; write names with commas between them, and no quotes or @token@ of a build", firstWord.FindString(item.Text))))
-		case len(profiles) == MaxProfiles:
-			w.fail(item.From.Diagnose(fmt.Errorf("passes the limit of %d active profiles", MaxProfiles)))
+			w.fail(item.Diagnose(fmt.Errorf("%q is not a profile name; write names with commas between them, and no quotes or @token@ of a build", firstWord.FindString(item.Text))))
+		case len(profiles) == maxProfiles:
+			w.fail(item.Diagnose(fmt.Errorf("passes the limit of %d active profiles", maxProfiles)))
 			return nil
 		default:
 			profiles = append(profiles, item.Text)

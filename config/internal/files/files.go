@@ -3,7 +3,6 @@
 package files
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -51,8 +50,7 @@ func (r *Roots) Candidates(location string) []Place {
 	}
 	if name, ok := strings.CutPrefix(location, "file:"); ok {
 		return []Place{r.Disk(strings.TrimPrefix(name, "//"))}
-	}
-	if filepath.IsAbs(location) {
+	} else if filepath.IsAbs(location) {
 		return []Place{r.Disk(location)}
 	}
 	return append([]Place{r.Disk(location)}, r.InPackage(location)...)
@@ -123,19 +121,17 @@ func (p Place) Children() ([]Place, error) {
 
 // Read returns the content of a regular file of at most [MaxSize] bytes.
 func (p Place) Read() ([]byte, error) {
-	var data bytes.Buffer
 	if info, err := fs.Stat(p.fsys, p.path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", p)
-	} else if err == nil {
-		data.Grow(int(min(info.Size(), MaxSize)) + bytes.MinRead)
 	}
 	file, err := p.fsys.Open(p.path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	if _, err = data.ReadFrom(io.LimitReader(file, MaxSize+1)); data.Len() > MaxSize {
+	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
+	if len(data) > MaxSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MB", p, MaxSize>>20)
 	}
-	return data.Bytes(), err
+	return data, err
 }

@@ -1,6 +1,7 @@
 package property
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,33 +14,39 @@ type Path string
 
 // The markers are bytes that UTF-8 never uses.
 const (
-	nested  = "\xfd" // a name that nesting or brackets set off from the one before
-	dotted  = "\xfe" // a name after a dot
-	indexed = "\xff" // an index into a list
+	nested    = "\xfd" // a name that nesting or brackets set off from the one before
+	dotted    = "\xfe" // a name after a dot
+	indexed   = "\xff" // an index into a list
+	endOfPath = "\xfc" // in a Page
 )
 
 // ParsePath splits a key such as a.b[0].c. A name in brackets keeps its dots.
 func ParsePath(key string) Path { return Path("").Join(key) }
 
 // Join returns the path of key, nested below p.
-func (p Path) Join(key string) Path {
-	path := append(make([]byte, 0, 256), p...)
+func (p Path) Join(key string) Path { return Path(append(make(Builder, 0, 256), p...).Join(key)) }
+
+// Builder is a path that grows in place, as a slice does.
+type Builder []byte
+
+// Join appends the segments of key.
+func (b Builder) Join(key string) Builder {
 	for key, marker := strings.ToValidUTF8(key, "\uFFFD"), nested; ; {
 		end := strings.IndexAny(key, ".[")
 		if end >= 0 && key[end] == '.' {
-			path, key, marker = append(append(path, marker...), key[:end]...), key[end+1:], dotted
+			b, key, marker = append(append(b, marker...), key[:end]...), key[end+1:], dotted
 			continue
 		}
 		inside, rest, closed := strings.Cut(key[end+1:], "]")
 		if end < 0 || !closed {
-			return Path(append(append(path, marker...), key...))
+			return append(append(b, marker...), key...)
 		}
 		if end > 0 {
-			path = append(append(path, marker...), key[:end]...)
+			b = append(append(b, marker...), key[:end]...)
 		}
-		path = append(path, Segment(inside)...)
+		b = append(b, Segment(inside)...)
 		if key, marker = strings.TrimPrefix(rest, "."), nested; key == "" {
-			return Path(path)
+			return b
 		}
 	}
 }
@@ -47,13 +54,18 @@ func (p Path) Join(key string) Path {
 // Segment returns the path of one name, or of a number as an index.
 func Segment(text string) Path {
 	if n, err := strconv.ParseUint(text, 10, 31); err == nil {
-		return Path("").Item(int(n))
+		return Path(indexed + strconv.Itoa(int(n)))
 	}
 	return Path(nested + strings.ToValidUTF8(text, "\uFFFD"))
 }
 
-// Item returns the path of an item in the list p.
-func (p Path) Item(i int) Path { return p + indexed + Path(strconv.Itoa(i)) }
+// Depth counts the segments.
+func (b Builder) Depth() int {
+	return bytes.Count(b, []byte(nested)) + bytes.Count(b, []byte(dotted)) + bytes.Count(b, []byte(indexed))
+}
+
+// Item appends an index.
+func (b Builder) Item(i int) Builder { return strconv.AppendInt(append(b, indexed...), int64(i), 10) }
 
 // First is the first segment of p.
 func (p Path) First() Path {
@@ -77,11 +89,6 @@ func (p Path) Parent() Path {
 func (p Path) Head() Path {
 	head, _, _ := strings.Cut(string(p), indexed)
 	return Path(head)
-}
-
-// Depth counts the segments.
-func (p Path) Depth() int {
-	return strings.Count(string(p), nested) + strings.Count(string(p), dotted) + strings.Count(string(p), indexed)
 }
 
 // Name is the name or the digits of the first segment, which p must have.

@@ -22,12 +22,12 @@ func TestParsePath(t *testing.T) {
 		assert.Equal(t, want.written, path.String(), key)
 		assert.Equal(t, want.head, path.Head().String(), key)
 		assert.Equal(t, want.parent, path.Parent().String(), key)
-		assert.Equal(t, want.depth, path.Depth(), key)
+		assert.Equal(t, want.depth, Builder(path).Depth(), key)
 	}
 }
 
 func TestHashAndPrefixAgreeWithCanonical(t *testing.T) {
-	paths := []Path{ParsePath("a").Join("virtual_host"), ParsePath("a").Item(0)}
+	paths := []Path{ParsePath("a").Join("virtual_host"), Path(Builder{}.Join("a").Item(0))}
 	for _, key := range []string{"a", "A.virtualHost", "a.virtual-host", "a.virtual.host", "a[virtual.host]", "a[0]", "a[00]", "a.0", "a0", "a.", "a[0].b", "b.a", "a.b"} {
 		paths = append(paths, ParsePath(key))
 	}

@@ -3,13 +3,14 @@
 package property
 
 import (
+	"iter"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// Property is one value. A file may have 250,000, so what they share is in their Source.
+// Property is one value. What it shares with its neighbours is in its Source.
 type Property struct {
 	*Source
 	Path Path
@@ -40,46 +41,95 @@ func (s *Source) WithFlaw(flaw error) *Source {
 	return &Source{Name: s.Name, Flaw: flaw}
 }
 
-// Origin is where p was written, which is nowhere for a nil or zero p.
-func (p *Property) Origin() Origin {
-	if p == nil || p.Source == nil {
-		return Origin{}
-	}
-	return Origin{p.Name, int(p.Line)}
+// Expanded returns p with text, which has no placeholders left, as its value.
+func (p *Property) Expanded(text string) *Property {
+	return &Property{Source: p.Source, Path: p.Path, Line: p.Line, Text: text, Literal: true}
 }
+
+// Origin is where p was written: file:line, the source alone, or nothing for a nil p.
+func (p *Property) Origin() string { return p.Diagnose(nil).origin() }
 
 // Document is the properties of a file, or of one of the documents in it.
-type Document []*Property
+// A file may have 250,000, of which few are read, so they are kept packed.
+type Document []*Page
 
-// Origin is a file and a line, or the name of another source.
-type Origin struct {
-	Source string
-	Line   int
+// Page is a run of properties from one source. Its size is bounded, so that a growing document is never copied.
+type Page struct {
+	*Source
+	text    strings.Builder // each entry's path, endOfPath and text
+	entries []entry
 }
 
-// String writes file:line, or the source alone.
-func (o Origin) String() string {
-	if o.Line == 0 {
-		return o.Source
+const pageSize = 1024
+
+type entry struct {
+	start, line                int32
+	quoted, literal, converted bool
+}
+
+// Append adds p under path.
+func (d Document) Append(path Builder, p Property) Document {
+	if len(d) == 0 || d[len(d)-1].Source != p.Source {
+		d = append(d, &Page{Source: p.Source})
+	} else if last := d[len(d)-1]; last.Len() == pageSize {
+		d = append(d, &Page{Source: p.Source, entries: make([]entry, 0, pageSize)})
+		d[len(d)-1].text.Grow(last.text.Len() * 65 / 64)
 	}
-	return o.Source + ":" + strconv.Itoa(o.Line)
+	page := d[len(d)-1]
+	page.entries = append(page.entries, entry{int32(page.text.Len()), p.Line, p.Quoted, p.Literal, p.Converted})
+	page.text.Write(append(append(path, endOfPath...), p.Text...))
+	return d
 }
 
-// Diagnostic is an error or a notice about a key. Origin and Key may be empty.
+// Below yields the properties at or below prefix, each with the rest of its path.
+func (d Document) Below(prefix Path) iter.Seq2[Property, Path] {
+	return func(yield func(Property, Path) bool) {
+		for _, page := range d {
+			for i := range page.Len() {
+				p := page.At(i)
+				if rest, ok := p.Path.CutPrefix(prefix); ok && !yield(p, rest) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Len counts the properties.
+func (p *Page) Len() int { return len(p.entries) }
+
+// At unpacks a property, which shares the page's memory.
+func (p *Page) At(i int) Property {
+	e, packed := p.entries[i], p.text.String()
+	if i+1 < p.Len() {
+		packed = packed[:p.entries[i+1].start]
+	}
+	path, text, _ := strings.Cut(packed[e.start:], endOfPath)
+	return Property{p.Source, Path(path), text, e.line, e.quoted, e.literal, e.converted}
+}
+
+// Diagnostic is an error or a notice about a key. All but Err may be empty.
 type Diagnostic struct { //nolint:errname // A notice is no error.
-	Origin Origin
-	Key    string
-	Err    error
+	Source, Key string
+	Line        int
+	Err         error
 }
 
-// Diagnose returns err with the place and key of p.
+// Diagnose returns err with the place and key of p, if it has them.
 func (p *Property) Diagnose(err error) Diagnostic {
-	return Diagnostic{Origin: p.Origin(), Key: p.Path.String(), Err: err}
+	if p == nil || p.Source == nil {
+		return Diagnostic{Err: err}
+	}
+	return Diagnostic{Source: p.Name, Line: int(p.Line), Key: p.Path.String(), Err: err}
+}
+
+func (r Diagnostic) origin() string {
+	return strings.TrimSuffix(r.Source+":"+strconv.Itoa(r.Line), ":0")
 }
 
 // Error writes one printable line: the place, the key and what is wrong.
 func (r Diagnostic) Error() string {
-	parts := slices.DeleteFunc([]string{r.Origin.String(), r.Key, r.Err.Error()}, func(s string) bool { return s == "" })
+	parts := slices.DeleteFunc([]string{r.origin(), r.Key, r.Err.Error()}, func(s string) bool { return s == "" })
 	return unprintable.ReplaceAllStringFunc(strings.Join(parts, ": "), func(s string) string { return strings.Trim(strconv.Quote(s), `"`) })
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -44,18 +45,22 @@ func (c Cursor) Named(path property.Path) *property.Property {
 // weakest first and then in the order written.
 func (s *Store) Below(prefix property.Path) []Cursor {
 	cursors := s.environment(prefix)
-	for i, p := range s.props {
-		if rest, ok := p.Path.CutPrefix(prefix); ok && s.wins(p) {
-			cursors = append(slices.Grow(cursors, len(s.props)-i), Cursor{p, rest}) // which grows once
+	for p, rest := range s.pages.Below(prefix) {
+		if s.wins(p) {
+			cursors = append(cursors, Cursor{new(p), rest})
 		}
 	}
 	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Or(cmp.Compare(a.Layer, b.Layer), cmp.Compare(a.Line, b.Line)) })
 	return cursors
 }
 
-// Written lists the documents' properties that no other document overrides, weakest first.
-func (s *Store) Written() []*property.Property {
-	return slices.DeleteFunc(slices.Clone(s.props), func(p *property.Property) bool { return !s.wins(p) })
+// Written yields the documents' properties that no other document overrides, weakest first.
+func (s *Store) Written(yield func(property.Property) bool) {
+	for p := range s.pages.Below("") {
+		if s.wins(p) && !yield(p) {
+			return
+		}
+	}
 }
 
 // strongest returns the cursors of the last layer among them.
@@ -63,19 +68,27 @@ func strongest(cursors []Cursor) []Cursor {
 	return cursors[sort.Search(len(cursors), func(i int) bool { return cursors[i].Layer == cursors[len(cursors)-1].Layer }):]
 }
 
-// Entries groups cursors by the index that each is at, in order, and moves them
-// past it. Those that are at no index are returned apart.
-func Entries(cursors []Cursor) (entries [][]Cursor, others []Cursor) {
+// Entries groups cursors by the index that each is at, in order, and moves them past it. The n groups
+// can be ranged over once. Cursors that are at no index are returned apart.
+func Entries(cursors []Cursor) (entries iter.Seq2[int, []Cursor], n int, others []Cursor) {
 	cursors = slices.Clone(cursors)
 	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.index(), b.index()) })
 	first := sort.Search(len(cursors), func(i int) bool { return cursors[i].Rest.Indexed() })
-	for start, end := first, first; start < len(cursors); start = end {
-		for index := cursors[start].index(); end < len(cursors) && cursors[end].index() == index; end++ {
-			cursors[end].Rest = cursors[end].Rest.Tail()
+	for i := first; i < len(cursors); i++ {
+		if i == first || cursors[i].index() != cursors[i-1].index() {
+			n++
 		}
-		entries = append(entries, cursors[start:end])
 	}
-	return entries, cursors[:first]
+	return func(yield func(int, []Cursor) bool) {
+		for i, start, end := 0, first, first; start < len(cursors); i, start = i+1, end {
+			for index := cursors[start].index(); end < len(cursors) && cursors[end].index() == index; end++ {
+				cursors[end].Rest = cursors[end].Rest.Tail()
+			}
+			if !yield(i, cursors[start:end]) {
+				return
+			}
+		}
+	}, n, cursors[:first]
 }
 
 // index is the index that c is at, or -1.
@@ -88,7 +101,7 @@ func (c Cursor) index() int {
 }
 
 // Values returns the items of the strongest list among cursors. Its error is a [property.Diagnostic].
-func (s *Store) Values(cursors []Cursor) ([]Item, error) {
+func (s *Store) Values(cursors []Cursor) ([]*property.Property, error) {
 	props, err := plainValues(cursors)
 	if err != nil {
 		return nil, err
@@ -97,9 +110,9 @@ func (s *Store) Values(cursors []Cursor) ([]Item, error) {
 }
 
 func plainValues(cursors []Cursor) ([]*property.Property, error) {
-	entries, whole := Entries(strongest(cursors))
+	entries, _, whole := Entries(strongest(cursors))
 	if len(whole) > 0 {
-		entries = [][]Cursor{whole}
+		entries = slices.All([][]Cursor{whole})
 	}
 	var props []*property.Property
 	for _, entry := range entries {
@@ -152,7 +165,7 @@ func (c Cursor) cutName() (string, Cursor) {
 }
 
 // Any builds the value, list or mapping that cursors describe.
-func (s *Store) Any(cursors []Cursor) (any, error) {
+func (s *Store) Any(cursors []Cursor) (_ any, err error) {
 	last := cursors[len(cursors)-1]
 	switch {
 	case len(last.Rest) == 0:
@@ -165,10 +178,9 @@ func (s *Store) Any(cursors []Cursor) (any, error) {
 		}
 		return value.Infer(text), nil
 	case last.Rest.Indexed():
-		entries, _ := Entries(strongest(cursors))
-		list := make([]any, len(entries))
+		entries, n, _ := Entries(strongest(cursors))
+		list := make([]any, n)
 		for i, entry := range entries {
-			var err error
 			if list[i], err = s.Any(entry); err != nil {
 				return nil, err
 			}

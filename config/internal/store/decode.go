@@ -68,7 +68,7 @@ func (s *Store) open(cursors []Cursor, to reflect.Value) (any, error) {
 	case t.Kind() == reflect.Struct && len(cursors) == 1 && cursors[0].Rest == "" && cursors[0].Text != "" && !cursors[0].FromEnv():
 		return nil, cursors[0].Diagnose(fmt.Errorf("is one value, but a %s has no UnmarshalText and takes keys below it", t))
 	case t.Kind() == reflect.Struct:
-		return fields(cursors, t), nil
+		return fields(cursors, t)
 	case t.Kind() == reflect.Map:
 		return members(cursors, isScalar(t.Elem())), nil
 	case t.Kind() == reflect.Slice || t.Kind() == reflect.Array:
@@ -86,32 +86,37 @@ func isScalar(t reflect.Type) bool {
 		reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-func fields(cursors []Cursor, t reflect.Type) map[string]any {
+// fields groups cursors by the fields of the last struct in chain, each of which is embedded in the one before.
+func fields(cursors []Cursor, chain ...reflect.Type) (map[string]any, error) {
 	found := map[string]any{}
-	for field := range t.Fields() {
+	for field := range chain[len(chain)-1].Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("mapstructure"), ",")
-		if name == "-" || !field.IsExported() {
-			continue
+		name, t, squash := cmp.Or(name, field.Name), field.Type, options == "squash"
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
 		}
-		if options == "squash" && field.Type.Kind() == reflect.Struct {
-			maps.Copy(found, fields(cursors, field.Type))
-			continue
-		}
-		name = cmp.Or(name, field.Name)
 		var below []Cursor
 		for _, c := range cursors {
-			if n := c.match(property.Fold(name)); n > 0 {
+			if n := c.match(property.Fold(name)); n > 0 && field.IsExported() && !squash && name != "-" {
 				below = append(below, c.Skip(n))
 			}
 		}
-		if len(below) == 0 && field.Anonymous && field.Type.Kind() == reflect.Struct {
-			below = cursors
-		}
 		if len(below) > 0 {
 			found[name] = branch{below}
+		} else if (field.Anonymous || squash) && name != "-" && t.Kind() == reflect.Struct && !slices.Contains(chain, t) {
+			switch promoted, err := fields(cursors, append(chain, t)...); {
+			case err != nil:
+				return nil, err
+			case squash:
+				maps.Copy(found, promoted)
+			case len(promoted) > 0 && !field.IsExported():
+				return nil, fmt.Errorf(`%s cannot be filled in %s; export it, or embed it by value with mapstructure:",squash"`, t, chain[len(chain)-1])
+			case len(promoted) > 0:
+				found[name] = promoted
+			}
 		}
 	}
-	return found
+	return found, nil
 }
 
 // match measures the segments that spell a folded name: one, or several words of a variable.
@@ -150,7 +155,7 @@ func members(cursors []Cursor, plain bool) map[string]branch {
 func (s *Store) elements(cursors []Cursor, plain bool) ([]branch, error) {
 	branches := []branch{}
 	if !plain {
-		entries, _ := Entries(cursors)
+		entries, _, _ := Entries(cursors)
 		for _, entry := range entries {
 			branches = append(branches, branch{entry})
 		}
@@ -158,18 +163,16 @@ func (s *Store) elements(cursors []Cursor, plain bool) ([]branch, error) {
 	}
 	items, err := s.Values(cursors)
 	for _, item := range items {
-		p := &property.Property{Source: item.From.Source, Path: item.From.Path, Line: item.From.Line, Text: item.Text, Literal: true}
-		branches = append(branches, branch{[]Cursor{{Property: p}}})
+		branches = append(branches, branch{[]Cursor{{Property: item}}})
 	}
 	return branches, err
 }
 
-func (s *Store) scalar(c Cursor, t reflect.Type) (any, error) {
+func (s *Store) scalar(c Cursor, t reflect.Type) (v any, err error) {
 	text, err := s.Text(c.Property)
 	if t.Kind() != reflect.String {
 		text = strings.TrimSpace(text)
 	}
-	var v any
 	if err == nil && (text != "" || t.Kind() == reflect.String) {
 		v, err = convert(text, t)
 	}

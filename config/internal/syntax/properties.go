@@ -32,39 +32,33 @@ func Properties(source, text string) ([]property.Document, error) {
 		for continues(lines[i]) && i+1 < len(lines) {
 			i++
 		}
-		p, err := parseEntry(strings.Join(lines[first:i+1], "\n"))
+		key, text, err := parseEntry(strings.Join(lines[first:i+1], "\n"))
+		path := make(property.Builder, 0, 256).Join(key)
 		if count++; count > MaxValues {
 			err = errValues
+		} else if len(key) > MaxKeySize || path.Depth() > MaxDepth {
+			err = errKey
 		}
 		if err != nil {
 			return nil, refuse(source, first+1, err)
 		}
-		p.Source, p.Line = shared.WithFlaw(flaw(p.Text, false)), int32(first+1)
-		docs[len(docs)-1] = append(docs[len(docs)-1], p)
+		docs[len(docs)-1] = docs[len(docs)-1].Append(path, property.Property{Source: shared.WithFlaw(flaw(text, false)), Text: text, Line: int32(first + 1)})
 	}
 	return docs, nil
 }
 
 func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
 
-func parseEntry(entry string) (*property.Property, error) {
-	key, text, ok := strings.Cut(entry, "=")
-	if !ok || strings.ContainsAny(key, ": \t\f") || strings.Contains(entry, `\`) { // The library allocates kilobytes for each call.
-		loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-		parsed, err := loader.LoadBytes([]byte(decodeEscapes(entry) + "\n\n"))
-		if err != nil || parsed.Len() != 1 {
-			return nil, errors.New(`is not key=value, or has a \u without four hex digits; write a backslash as \\`)
-		}
-		key = parsed.Keys()[0]
-		text, _ = parsed.Get(key)
-	} else {
-		text = strings.TrimLeft(text, " \t\f")
+func parseEntry(entry string) (key, text string, err error) {
+	if key, text, ok := strings.Cut(entry, "="); ok && !strings.ContainsAny(key, ": \t\f") && !strings.Contains(entry, `\`) {
+		return key, strings.TrimLeft(text, " \t\f"), nil // The library allocates kilobytes for each call.
 	}
-	path := property.ParsePath(key)
-	if len(key) > MaxKeySize || path.Depth() > MaxDepth {
-		return nil, errKey
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	parsed, err := loader.LoadBytes([]byte(decodeEscapes(entry) + "\n\n"))
+	if err != nil || parsed.Len() != 1 {
+		return "", "", errors.New(`is not key=value, or has a \u without four hex digits; write a backslash as \\`)
 	}
-	return &property.Property{Path: path, Text: text}, nil
+	return parsed.Keys()[0], parsed.GetString(parsed.Keys()[0], ""), nil
 }
 
 // decodeEscapes decodes what Java and JSON write but the libraries do not read:

@@ -62,7 +62,7 @@ func splitLines(text string) []string {
 }
 
 func refuse(source string, line int, err error) error {
-	return property.Diagnostic{Origin: property.Origin{Source: source, Line: line}, Err: err}
+	return property.Diagnostic{Source: source, Line: line, Err: err}
 }
 
 // Parse reads the bytes of a file.

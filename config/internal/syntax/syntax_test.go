@@ -18,7 +18,7 @@ func flat(t *testing.T, parse Parser, text string) []string {
 	require.NoError(t, err)
 	var lines []string
 	for i, doc := range docs {
-		for _, p := range doc {
+		for p := range doc.Below("") {
 			lines = append(lines, fmt.Sprintf("%d %s %s=%s", i, p.Origin(), p.Path, p.Text))
 		}
 	}
@@ -28,6 +28,21 @@ func flat(t *testing.T, parse Parser, text string) []string {
 func TestYAML(t *testing.T) {
 	assert.Equal(t, []string{"0 f:1 base.a=1", "0 f:1 base.b=2", "0 f:4 x.y.b=0123", "0 f:1 x.y.a=1", "1 f:7 l[0]=", "1 f:8 l[1].k=v"},
 		flat(t, YAML, "base: &b {a: 1, b: 2}\nx.y:\n  <<: *b\n  b: 0123\n---\nl:\n- ~\n- k: v\n---\n"))
+}
+
+func TestALongDocumentKeepsEveryValue(t *testing.T) {
+	var text strings.Builder
+	var want []string
+	for i := range 5000 {
+		value := strings.Repeat("é", i%7)
+		if i%1500 == 1499 {
+			value = "ENC(x)" // A flaw gives the property a source of its own.
+		}
+		fmt.Fprintf(&text, "k%d: %s\n", i, value)
+		want = append(want, fmt.Sprintf("0 f:%d k%d=%s", i+1, i, value))
+	}
+	assert.Equal(t, want, flat(t, YAML, text.String()))
+	assert.Equal(t, want, flat(t, Properties, text.String()))
 }
 
 func TestProperties(t *testing.T) {
@@ -109,7 +124,7 @@ func fuzzParser(f *testing.F, parse Parser, seeds ...string) {
 			require.Regexp(t, `^f(:\d+)?: [^\n]+$`, err.Error())
 		}
 		for _, doc := range docs {
-			for _, p := range doc {
+			for p := range doc.Below("") {
 				require.NotEmpty(t, p.Path)
 				require.Positive(t, p.Line)
 			}

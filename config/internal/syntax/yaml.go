@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,7 +19,7 @@ import (
 // YAML reads every document of a YAML file. Scalars stay the text that was typed.
 func YAML(source, text string) ([]property.Document, error) {
 	var docs []property.Document
-	var f flattener
+	f, path := flattener{}, make(property.Builder, 0, 256)
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -36,7 +35,7 @@ func YAML(source, text string) ([]property.Document, error) {
 			return nil, refuse(source, node.Line, errors.New(`must be a mapping of "key: value"; key=value belongs in a .properties file`))
 		}
 		f.source, f.doc = &property.Source{Name: source}, nil
-		if err := f.walk(node, "", 0, node.Line); err != nil {
+		if err := f.walk(node, path, 0, node.Line); err != nil {
 			return nil, err
 		}
 		docs = append(docs, f.doc)
@@ -44,10 +43,9 @@ func YAML(source, text string) ([]property.Document, error) {
 }
 
 type flattener struct {
-	source *property.Source
-	doc    property.Document
-	count  int
-	size   int
+	source      *property.Source
+	doc         property.Document
+	count, size int
 }
 
 func (f *flattener) step(depth, keySize, line int) error {
@@ -60,7 +58,7 @@ func (f *flattener) step(depth, keySize, line int) error {
 	return nil
 }
 
-func (f *flattener) walk(node *yaml.Node, path property.Path, keySize, line int) error {
+func (f *flattener) walk(node *yaml.Node, path property.Builder, keySize, line int) error {
 	node = resolve(node)
 	f.size += len(node.Value)
 	if err := f.step(path.Depth(), keySize, line); err != nil {
@@ -70,7 +68,7 @@ func (f *flattener) walk(node *yaml.Node, path property.Path, keySize, line int)
 	case node.Style == 0 && gluedKey.MatchString(node.Value):
 		return refuse(f.source.Name, node.Line, errors.New(hintColon))
 	case len(node.Content) == 0 && len(path) > 0:
-		f.doc = append(f.doc, f.scalar(node, path, line))
+		f.doc = f.doc.Append(path, f.scalar(node, line))
 	case node.Kind == yaml.SequenceNode:
 		for i, item := range node.Content {
 			if err := f.walk(item, path.Item(i), keySize, item.Line); err != nil {
@@ -86,69 +84,68 @@ func (f *flattener) walk(node *yaml.Node, path property.Path, keySize, line int)
 }
 
 // pairs visits the keys of a mapping, then those of its << merges that are not taken yet.
-func (f *flattener) pairs(node *yaml.Node, taken map[string]int, depth int, visit func(key, value *yaml.Node) error) error {
+func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, visit func(key, value *yaml.Node) error) error {
 	if node.Kind != yaml.MappingNode {
 		return refuse(f.source.Name, node.Line, errors.New("<< can merge only mappings"))
 	}
 	var merges []*yaml.Node
-	own := make(map[string]int, len(node.Content)/2)
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := resolve(pair[0]), resolve(pair[1])
-		if key.Kind == yaml.SequenceNode && len(key.Content) == 1 && key.Content[0].Kind == yaml.ScalarNode { // Spring's [a.b], unquoted
-			key = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + key.Content[0].Value + "]", Line: key.Line}
-		}
-		if err := checkKey(key, own); err != nil {
-			return refuse(f.source.Name, key.Line, err)
-		}
+	err := f.checkKeys(node)
+	for i := 0; i < len(node.Content) && err == nil; i += 2 {
+		key, value := node.Content[i], resolve(node.Content[i+1])
 		value.LineComment = cmp.Or(value.LineComment, key.LineComment) // which has it when the value is empty
-		var err error
 		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merges = append(merges, value.Content...)
 		case key.Tag == "!!merge":
 			merges = append(merges, value)
-		case taken[key.Value] > 0:
+		case taken[key.Value]:
 			err = f.step(depth, 0, key.Line)
 		default:
 			err = visit(key, value)
 		}
-		if err != nil {
-			return err
+	}
+	if taken == nil && merges != nil {
+		taken = map[string]bool{}
+	}
+	for i := 0; i < len(node.Content) && taken != nil; i += 2 {
+		taken[node.Content[i].Value] = true
+	}
+	for i := 0; i < len(merges) && err == nil; i++ {
+		if err = f.step(depth, 0, merges[i].Line); err == nil {
+			err = f.pairs(resolve(merges[i]), taken, depth+1, visit)
 		}
 	}
-	if taken == nil {
-		taken = own
-	}
-	maps.Copy(taken, own)
-	for _, merge := range merges {
-		if err := f.step(depth, 0, merge.Line); err != nil {
-			return err
-		}
-		if err := f.pairs(resolve(merge), taken, depth+1, visit); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
-func checkKey(key *yaml.Node, own map[string]int) error {
-	if key.Kind != yaml.ScalarNode {
-		return errors.New("has a key that is not text, as in an unrendered {{ template }}")
+// checkKeys resolves and checks the keys of a mapping. It sorts them to find repeats, since a map would take four times the memory.
+func (f *flattener) checkKeys(node *yaml.Node) error {
+	keys := make([]*yaml.Node, len(node.Content)/2)
+	for i := range keys {
+		key := resolve(node.Content[2*i])
+		if key.Kind == yaml.SequenceNode && len(key.Content) == 1 && key.Content[0].Kind == yaml.ScalarNode { // Spring's [a.b], unquoted
+			key = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + key.Content[0].Value + "]", Line: key.Line}
+		}
+		keys[i], node.Content[2*i] = key, key
 	}
-	if key.Style == 0 && strings.IndexFunc(key.Value, unicode.IsSpace) == 0 {
-		return errors.New(hintSpaces)
+	slices.SortFunc(keys, func(a, b *yaml.Node) int { return cmp.Or(strings.Compare(a.Value, b.Value), a.Line-b.Line) })
+	for i, key := range keys {
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return refuse(f.source.Name, key.Line, errors.New("has a key that is not text, as in an unrendered {{ template }}"))
+		case key.Style == 0 && strings.IndexFunc(key.Value, unicode.IsSpace) == 0:
+			return refuse(f.source.Name, key.Line, errors.New(hintSpaces))
+		case i > 0 && key.Value == keys[i-1].Value && key.Tag != "!!merge":
+			return refuse(f.source.Name, key.Line, fmt.Errorf("repeats the key %q of line %d", key.Value, keys[i-1].Line))
+		}
 	}
-	if first, repeated := own[key.Value]; repeated && key.Tag != "!!merge" {
-		return fmt.Errorf("repeats the key %q of line %d", key.Value, first)
-	}
-	own[key.Value] = key.Line
 	return nil
 }
 
 func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
-func (f *flattener) scalar(node *yaml.Node, path property.Path, line int) *property.Property {
-	p := &property.Property{Source: f.source, Path: path, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
+func (f *flattener) scalar(node *yaml.Node, line int) property.Property {
+	p := property.Property{Source: f.source, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
 	switch {
 	case !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null":
 		p.Text, p.Source = node.Value, p.WithFlaw(errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes"))
@@ -191,9 +188,8 @@ var (
 // explain gives an error of the YAML library its line and its likely cause.
 func explain(source, text string, err error) error {
 	parts := yamlError.FindStringSubmatch(err.Error())
-	lines := splitLines(text)
+	lines, message := splitLines(text), parts[2]
 	line, _ := strconv.Atoi(parts[1])
-	message := parts[2]
 	if anchor := unknownAnchor.FindStringSubmatch(message); anchor != nil {
 		message = "an alias has no anchor" // The alias may be an unquoted password.
 		line = 1 + slices.IndexFunc(lines, func(l string) bool { return strings.Contains(l, "*"+anchor[1]) })

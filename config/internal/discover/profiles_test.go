@@ -1,4 +1,4 @@
-package profile
+package discover
 
 import (
 	"strings"
@@ -12,12 +12,12 @@ var active = []string{"a", "b"}
 
 func TestMatches(t *testing.T) {
 	for expression, want := range map[string]bool{"a": true, "c": false, "!c": true, "a&b&c": false, "c | b": true, "a & !(c | b)": false, "!!a": true} {
-		got, err := Matches(expression, active)
+		got, err := matches(expression, active)
 		require.NoError(t, err, expression)
 		assert.Equal(t, want, got, expression)
 	}
-	for _, expression := range []string{"", "a b", "a &", "(a", "a)", "a & b | c", "a | b & c", strings.Repeat("!", MaxSize) + "a"} {
-		_, err := Matches(expression, active)
+	for _, expression := range []string{"", "a b", "a &", "(a", "a)", "a & b | c", "a | b & c", strings.Repeat("!", maxExpression) + "a"} {
+		_, err := matches(expression, active)
 		require.Error(t, err, expression)
 	}
 }
@@ -25,8 +25,8 @@ func TestMatches(t *testing.T) {
 func FuzzMatches(f *testing.F) {
 	f.Add("a & !(c | b)")
 	f.Fuzz(func(t *testing.T, expression string) {
-		if got, err := Matches(expression, active); err == nil && len(expression) < MaxSize-3 {
-			negated, err := Matches("!("+expression+")", active)
+		if got, err := matches(expression, active); err == nil && len(expression) < maxExpression-3 {
+			negated, err := matches("!("+expression+")", active)
 			require.NoError(t, err)
 			require.Equal(t, !got, negated)
 		}
