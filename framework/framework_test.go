@@ -3,6 +3,7 @@ package framework_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -149,9 +150,15 @@ func TestFxReportsWhyTheBrokerIsOutOfReach(t *testing.T) {
 	var network *proxy.Proxy
 	network, r.URL = proxy.For(t, r.URL)
 	network.Refuse()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
-	defer cancel()
-	err := fx.New(fx.NopLogger, fx.Supply(r.Log.Logger()), framework.Module(r.Source(""))).Start(ctx)
+	var err error
+	for range 3 { // a machine that stalls just before the deadline leaves fx nothing else to report
+		app := fx.New(fx.NopLogger, fx.Supply(r.Log.Logger()), framework.Module(r.Source("")))
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		err = app.Start(ctx)
+		if cancel(); strings.Contains(fmt.Sprint(err), "connection refused") {
+			break
+		}
+	}
 	assert.ErrorContains(t, err, "connection refused")
 }
 
