@@ -27,11 +27,6 @@ func (a *Admin) SetPolicy(ctx context.Context, vhost string, p Policy) error {
 		vhost, p.Name, p.Pattern, string(definition), strconv.Itoa(p.Priority), cmp.Or(p.ApplyTo, "queues"))
 }
 
-// ClearPolicy removes a policy.
-func (a *Admin) ClearPolicy(ctx context.Context, vhost, name string) error {
-	return a.do(ctx, `ok = rabbit_policy:delete(%s, %s, <<"test">>)`, vhost, name)
-}
-
 // SetDefaultQueueType sets the type of the queues that are declared without one.
 func (a *Admin) SetDefaultQueueType(ctx context.Context, vhost, kind string) error {
 	return a.do(ctx, `ok = rabbit_vhost:update_metadata(%s, #{default_queue_type => %s}, <<"test">>)`, vhost, kind)
