@@ -114,8 +114,10 @@ type stage struct {
 }
 
 func newStage(t *testing.T, vhost string, database dbtest.Database, open opener) *stage {
+	ctx, cancel := context.WithTimeout(context.Background(), 4*testapp.Patience) // for all of a case's waits together
+	t.Cleanup(cancel)
 	s := &stage{
-		Broker: testapp.At(t, vhost), t: t, ctx: testapp.Context(t),
+		Broker: testapp.At(t, vhost), t: t, ctx: ctx,
 		database: database, db: database.Open(t), open: open, queue: rand.Text(),
 	}
 	s.Declare(s.queue, nil)
