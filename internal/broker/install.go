@@ -143,7 +143,7 @@ func run(ctx context.Context, dir, name string, args ...string) ([]byte, error) 
 
 // output runs cmd and returns what it printed, in the error too if it fails.
 func output(cmd *exec.Cmd) ([]byte, error) {
-	cmd.WaitDelay = time.Second
+	cmd.WaitDelay = 15 * time.Second // it also bounds reading what has been printed, which a busy machine delays
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w: %s", filepath.Base(cmd.Path), err, bytes.TrimSpace(out))
