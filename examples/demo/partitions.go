@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,7 +21,7 @@ import (
 
 const (
 	partitions, orderKeys = 8, 40
-	// RabbitMQ 3 never shares the partitions, so a step gives up on that after this long.
+	// RabbitMQ 3 never shares the partitions, so after this long it is enough that each has a reader.
 	balanceLimit = 6 * time.Second
 )
 
@@ -91,7 +92,8 @@ func (p *partitionScenario) step(ctx context.Context, sender *template.Template,
 	var readers [partitions]string
 	err := until(ctx, func() (bool, error) {
 		readers, _ = p.progress()
-		return p.even(readers) || time.Since(began) > balanceLimit, p.sendRound(ctx, sender)
+		unread := slices.ContainsFunc(readers[:], func(name string) bool { return p.replicas[name] == nil })
+		return p.even(readers) || (!unread && time.Since(began) > balanceLimit), p.sendRound(ctx, sender)
 	})
 	p.steps = append(p.steps, partitionStep{caption, readers, time.Since(began)})
 	return err
