@@ -83,7 +83,7 @@ func (n *Node) PID() int {
 // declare and kill faster, so Kill has that list, and nothing else, saved first.
 func (n *Node) Kill() {
 	if n.PID() != 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 		defer cancel()
 		_, _ = n.Eval(ctx, `[dets:sync(T) || T <- dets:all(), filename:basename(dets:info(T, filename)) == "names.dets"]`)
 	}
