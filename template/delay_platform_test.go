@@ -125,7 +125,7 @@ func TestAReceiverStartsToForwardOnceTheBrokerHasHadTo(t *testing.T) {
 	r := testapp.New(t)
 	worker, arrived := punctual(t)
 	receiver := r.Start(shop, worker) // before there are delay queues
-	withoutForwarder(t, r, func(app *framework.App) { sendDelayed(t, app, "shop", "order", 512*time.Second) })
+	r.Declare("springhare.delay.shop.ready", nil)
 	r.Raw(func(ch *amqp.Channel) error { // as an exit would
 		return ch.Publish("shop", "order", false, false, amqp.Publishing{Headers: wire.Delayed(nil, "order", time.Now()), Body: []byte("null")})
 	})

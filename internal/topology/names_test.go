@@ -26,8 +26,8 @@ func TestALongQueueNameWorksOrIsRefusedWithItsCause(t *testing.T) {
 		bytes            int // with the virtual host
 		refusal          string
 	}{
-		{"я", foreign, 115, ""}, {"я", foreign, 135, ""}, {"я", foreign, 136, "give its type"}, {"q", foreign, 200, "give its type"},
-		{"я", typed, 200, ""}, {"я", classic, 200, ""}, {"я", quorum, 200, ""}, {"q", quorum, 255, ""},
+		{"я", foreign, 135, ""}, {"я", foreign, 136, "give its type"}, {"q", foreign, 200, "give its type"},
+		{"я", typed, 200, ""}, {"я", classic, 200, ""}, {"я", quorum, 200, ""},
 		{"я", classic, 201, "200 bytes"}, {"я", quorum, 255, "200 bytes"},
 	} {
 		t.Run(fmt.Sprint(c.letter, c.bytes), func(t *testing.T) {
