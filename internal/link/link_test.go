@@ -52,9 +52,9 @@ func TestEveryAddressOfAHostIsTried(t *testing.T) {
 	// The first address takes the socket and hangs up, and the second never answers.
 	server.On(scripted.ConnectionOpen, func(c *scripted.Call) {
 		switch len(server.Calls(scripted.ConnectionOpen)) {
-		case 0:
-			c.Conn.Drop()
 		case 1:
+			c.Conn.Drop()
+		case 2:
 		default:
 			c.Agree()
 		}
@@ -81,7 +81,7 @@ func TestALimitOnConnectionsIsWaitedOut(t *testing.T) {
 	} {
 		server := scripted.Start(t, scripted.Options{})
 		server.On(scripted.ConnectionOpen, func(c *scripted.Call) {
-			if len(server.Calls(scripted.ConnectionOpen)) < 2 {
+			if len(server.Calls(scripted.ConnectionOpen)) <= 2 {
 				c.Conn.Close(amqp.NotAllowed, text)
 			} else {
 				c.Agree()

@@ -230,7 +230,7 @@ func TestABrokerThatKeepsShuttingDownFailsNoSend(t *testing.T) {
 	t.Parallel()
 	f := start(t, scripted.Options{})
 	f.On(scripted.Publish, func(c *scripted.Call) {
-		if len(f.Calls(scripted.Publish)) < 4 {
+		if len(f.Calls(scripted.Publish)) <= 4 {
 			c.Conn.Close(amqp.ConnectionForced, "shutdown")
 		} else {
 			c.Agree()

@@ -98,7 +98,7 @@ func (s *Server) Next(method Method) *Call {
 	}
 }
 
-// Calls returns all calls of the given methods so far, oldest first.
+// Calls returns all calls of the given methods so far, oldest first. The last may be unanswered.
 func (s *Server) Calls(methods ...Method) []*Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -133,9 +133,10 @@ func (s *Server) accept() {
 	}
 }
 
-// handle answers a call and then records it.
+// handle answers a call. Calls has it before the client has the answer, and Next after.
 func (s *Server) handle(call *Call) {
 	s.mu.Lock()
+	s.calls = append(s.calls, call)
 	script := s.scripts[call.Method]
 	s.mu.Unlock()
 	if script == nil {
@@ -145,7 +146,6 @@ func (s *Server) handle(call *Call) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.calls = append(s.calls, call)
 	s.unseen[call.Method] = append(s.unseen[call.Method], call)
 	close(s.changed)
 	s.changed = make(chan struct{})

@@ -81,3 +81,15 @@ func TestPublishing(t *testing.T) {
 	publish.Conn.Close(amqp.InternalError, "INTERNAL_ERROR")
 	require.Equal(t, amqp.InternalError, (<-connCloses).Code)
 }
+
+func TestACallIsListedOnceItIsAnswered(t *testing.T) {
+	server, _, ch := connect(t)
+	finish := make(chan struct{})
+	defer close(finish)
+	server.On(scripted.Qos, func(c *scripted.Call) {
+		c.Agree()
+		<-finish
+	})
+	require.NoError(t, ch.Qos(1, 0, false))
+	require.Len(t, server.Calls(scripted.Qos), 1)
+}
