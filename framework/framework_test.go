@@ -181,7 +181,7 @@ topology:
 	r.Declare("plain", nil)
 	r.Declare("Orders.New", amqp.Table{
 		"x-queue-type": "quorum", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "Orders.New.dlq",
-		"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+		"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish", "x-delivery-limit": 1000,
 	})
 	assert.Zero(t, r.Ready("Orders.New.dlq"))
 

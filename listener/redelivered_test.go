@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/broker/proxy"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/listener"
@@ -138,6 +139,24 @@ func TestAnOrderedMessageKeepsItsAttemptsAndItsPauseThroughRestarts(t *testing.T
 			require.NoError(t, app.Stop(testapp.Context(t)))
 			assert.Empty(t, seen)
 		})
+	}
+}
+
+func TestAnOrderedWindowOutlastsManyReturns(t *testing.T) {
+	t.Parallel()
+	const messages = 24
+	r := testapp.New(t)
+	var app *framework.App
+	seen := make(chan int, messages)
+	app = r.Start("topology.queues: [{name: work, type: quorum}]\nlistener.simple: {auto-startup: false, prefetch: 24}",
+		listener.Handle("work", func(ctx context.Context, m *number) error {
+			defer func() { seen <- m.Body }()
+			return app.Pause(ctx, "work") // which returns all the others
+		}, listener.OrderBy(func(*number) string { return "" })))
+	r.Fill("work", messages)
+	for want := range messages {
+		require.NoError(t, app.Resume(testapp.Context(t), "work"))
+		require.Equal(t, want, testapp.Next(t, seen))
 	}
 }
 

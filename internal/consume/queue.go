@@ -39,6 +39,7 @@ type queue struct {
 	name string
 	// members are the queues in the broker that it stands for: its partitions, or itself.
 	members   []string
+	ordered   bool
 	traits    topology.Traits
 	settings  *config.Listener
 	transport transport.Transport
@@ -98,7 +99,8 @@ func (q *queue) unfit(raw *amqp.Delivery) error {
 }
 
 func (q *queue) nearsLimit(raw *amqp.Delivery) bool {
-	return q.deliveryCount(raw) >= nearDeliveryLimit && (!q.traits.OwnLimit || !q.traits.DeadLetters)
+	leftToBroker := (q.traits.OwnLimit && q.traits.DeadLetters) || (q.traits.RaisedLimit && q.ordered)
+	return q.deliveryCount(raw) >= nearDeliveryLimit && !leftToBroker
 }
 
 // unpacks reports whether a delivery is to be split into its parts.

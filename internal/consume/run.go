@@ -57,7 +57,7 @@ func newRun(l *listener, c *Container) *run {
 	r.settler = &settler{run: r, copies: workQueue{limit: copiesAtOnce, group: &r.steps}}
 	r.parker = &parker{run: r, recoveries: workQueue{limit: l.settings.Concurrency, group: &r.steps}}
 	for _, name := range l.Queues {
-		q := &queue{name: name, members: l.Topology.Partitions(name), settings: &l.settings, transport: l.Transport, memory: &c.memory}
+		q := &queue{name: name, members: l.Topology.Partitions(name), ordered: l.ordered(), settings: &l.settings, transport: l.Transport, memory: &c.memory}
 		if len(q.members) > 0 {
 			r.addPartitions(q)
 		} else {

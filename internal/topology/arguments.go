@@ -21,6 +21,10 @@ const (
 	argDeadLetterStrategy = "x-dead-letter-strategy"
 
 	rejectPublish = "reject-publish"
+
+	// An ordered listener cannot copy a message to reset its count, which each crash or
+	// unfinished stop raises for all that it holds. So the broker's limit of 20 is too low.
+	raisedDeliveryLimit = 1000
 )
 
 // givenArguments returns the arguments that the application asked for.
@@ -66,7 +70,7 @@ func addedArguments(q config.Queue, liftLimit bool) map[string]any {
 	switch {
 	case deadLettersToParking(q):
 		added = deadLetterTo("")
-		added[argDeadLetterKey] = wire.ParkingQueue(q.Name)
+		added[argDeadLetterKey], added[argDeliveryLimit] = wire.ParkingQueue(q.Name), raisedDeliveryLimit
 	case IsParking(q.Name) && !has(argDeadLetterExchange):
 		if isQuorum(given) && liftLimit {
 			added[argDeliveryLimit] = -1

@@ -91,23 +91,27 @@ func (p Plan) declareQueue(ctx context.Context, s *link.Session, q config.Queue)
 	if comesWithParking(q) {
 		err = EnsureParking(ctx, s, q.Name, true)
 	}
-	var asDescribed bool
+	var lacking []string
 	if err == nil {
 		// RabbitMQ 4.3 closes the connection over such a queue, unless its operator has allowed them.
 		dangerous := q.Transient && !q.Exclusive && s.AtLeast(4, 3)
 		err = p.run(ctx, s, "queue "+q.Name, dangerous, func(ctx context.Context, s *link.Session) (err error) {
-			asDescribed, err = declareWithSafeguards(ctx, s, q)
+			lacking, err = declareWithSafeguards(ctx, s, q)
 			return err
 		})
 		if dangerous && wire.Code(err) == amqp.InternalError {
 			err = fmt.Errorf("from RabbitMQ 4.3 a queue must be durable or exclusive: %w", err)
 		}
 	}
-	if forbidden(err) && QueueExists(ctx, s, q.Name) == nil {
+	unseen := forbidden(err) && QueueExists(ctx, s, q.Name) == nil
+	if unseen {
 		err = nil
 	}
 	if err == nil && p.registry != nil {
-		p.registry.note(q.Name, func(f *finding) { f.differs = !asDescribed })
+		p.registry.note(q.Name, func(f *finding) {
+			f.brokersLimit = slices.Contains(lacking, argDeliveryLimit)
+			f.differs = unseen || slices.ContainsFunc(lacking, func(name string) bool { return name != argDeliveryLimit })
+		})
 	}
 	if differingArgument(err) != "" {
 		err = fmt.Errorf("%w; a queue cannot be changed, but `springhare topology move` replaces it with no loss", err)
@@ -116,20 +120,21 @@ func (p Plan) declareQueue(ctx context.Context, s *link.Session, q config.Queue)
 }
 
 // declareWithSafeguards declares a queue with the arguments that Springhare adds.
-// One that exists without them is used as it is, and the result is then false.
-func declareWithSafeguards(ctx context.Context, s *link.Session, q config.Queue) (bool, error) {
+// One that exists without them is used as it is, and their names are returned.
+func declareWithSafeguards(ctx context.Context, s *link.Session, q config.Queue) (lacking []string, err error) {
 	liftLimit := s.AtLeast(4, 0)
 	args, added := Arguments(q, liftLimit), slices.Collect(maps.Keys(addedArguments(q, liftLimit)))
-	for complete := true; ; complete = false {
+	for {
 		err := Missing(call(ctx, s, args, func(ch *amqp.Channel, args amqp.Table) error {
 			_, err := ch.QueueDeclare(q.Name, !q.Transient, q.AutoDelete, q.Exclusive, false, args)
 			return err
 		}))
 		name := differingArgument(err)
 		if args[name] == nil || !slices.Contains(added, name) || !strings.HasSuffix(reason(err), "current is none") {
-			return complete && err == nil, err
+			return lacking, err
 		}
 		delete(args, name)
+		lacking = append(lacking, name)
 	}
 }
 

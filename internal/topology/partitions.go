@@ -49,14 +49,11 @@ func (r *Registry) listedName(queue string) string {
 	return queue
 }
 
-// A partition that moves returns messages through no fault of theirs, so the broker's limit of 20 is too low.
-const partitionDeliveryLimit = 100
-
 // asPartition adds the settings that each partition has, if q is partitioned.
 func asPartition(q config.Queue) config.Queue {
 	if q.Partitions > 0 {
 		q.Type, q.SingleActiveConsumer, q.Partitions, q.Bindings = config.Quorum, true, 0, nil
-		arguments := map[string]any{argDeliveryLimit: partitionDeliveryLimit}
+		arguments := map[string]any{argDeliveryLimit: raisedDeliveryLimit}
 		maps.Copy(arguments, q.Arguments)
 		q.Arguments = arguments
 	}

@@ -23,6 +23,8 @@ type Traits struct {
 	SingleActive bool
 	// OwnLimit is true if the application chose the delivery limit.
 	OwnLimit bool
+	// RaisedLimit is true if Springhare chose it, and the queue dead-letters to its parking queue.
+	RaisedLimit bool
 }
 
 // finding is what the broker has shown of a queue, beyond or against the topology.
@@ -31,6 +33,8 @@ type finding struct {
 	kind config.QueueType
 	// differs is true if the queue was there already, and may not be as described.
 	differs bool
+	// brokersLimit is true if it was there already, without the delivery limit that Springhare adds.
+	brokersLimit bool
 	// deadEnd is true if its dead-letter exchange is missing.
 	deadEnd bool
 	// autoDelete is true if it goes with its last consumer.
@@ -76,6 +80,7 @@ func (r *Registry) Traits(name string) Traits {
 	t.Vanishes = t.Temporary || found.autoDelete
 	t.DeadLetters = t.OwnDeadLetters || (t.Declared && comesWithParking(q))
 	t.OwnLimit = given[argDeliveryLimit] != nil && (t.Declared || t.OwnDeadLetters)
+	t.RaisedLimit = t.Declared && comesWithParking(q) && !t.OwnLimit && !found.brokersLimit
 	return t
 }
 

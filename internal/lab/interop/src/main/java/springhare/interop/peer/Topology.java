@@ -51,7 +51,7 @@ class Topology {
     }
 
     private static Queue quorum(String name) {
-        return QueueBuilder.durable(name).quorum()
+        return QueueBuilder.durable(name).quorum().deliveryLimit(1000)
                 .deadLetterExchange("").deadLetterRoutingKey(name + ".dlq")
                 .withArgument("x-dead-letter-strategy", "at-least-once")
                 .overflow(Overflow.rejectPublish).build();
