@@ -3,6 +3,7 @@ package listener_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -192,4 +193,23 @@ func TestAPartInAPauseHoldsUpNoOtherKeyAndRepeatsNoPart(t *testing.T) {
 			require.Equal(t, want, testapp.Next(t, seen).Body)
 		}
 	})
+}
+
+func TestABatchOfCompressedBodiesComesInPiecesThatFitTheMemory(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	sizes := make(chan int, 10)
+	app := r.Start(work+"template.compression: gzip\nlistener.simple: {max-prefetch-size: 1MB, batch-size: 10, batch-timeout: 1h, prefetch: 10}",
+		listener.Batch("work", func(_ context.Context, batch []*listener.Message[string]) error {
+			if sizes <- len(batch); batch[0].Body[0] == '4' {
+				return listener.Reject(errBoom)
+			}
+			return nil
+		}))
+	for i := range 10 {
+		require.NoError(t, app.Template().Send(t.Context(), "", "work", strings.Repeat(fmt.Sprint(i), 300<<10)))
+	}
+	assert.Equal(t, []int{4, 4, 2}, []int{testapp.Next(t, sizes), testapp.Next(t, sizes), testapp.Next(t, sizes)})
+	require.NoError(t, app.Stop(testapp.Context(t)))
+	assert.Equal(t, []int{0, 4}, []int{r.Ready("work"), r.Ready("work.dlq")})
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/springhare/springhare/internal/consume"
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
-	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 )
 
@@ -120,7 +119,7 @@ func (b *binding) delivery(c *consume.Call) *Delivery {
 func (b *binding) key(c *consume.Call) string {
 	d := b.newDelivery().fill(b, c)
 	key := b.order.key(d)
-	if compression, _ := wire.SplitEncoding(d.ContentEncoding); d.decoded && !b.wrapped && compression == "" {
+	if d.decoded && !b.wrapped && d.inflatedBy == 0 {
 		c.Prepared = d
 	}
 	return key

@@ -34,6 +34,7 @@ type Delivery struct {
 	// within is the *Message[T] that holds this delivery, and decoded says if its Body is set.
 	within       any
 	decoded      bool
+	inflatedBy   int // bytes
 	replyOptions []template.Option
 	batch        []*Delivery // set on the stand-in that middleware sees for a batch
 	onFail       func(error)
@@ -69,9 +70,11 @@ func decode[T any](d *Delivery) (*Message[T], error) {
 	if m.within, m.decoded = nil, false; decoded {
 		return m, nil
 	}
-	if err := d.binding.Codec.Decode(&m.Message, &m.Body); err != nil {
+	size, err := d.binding.Codec.DecodeSized(&m.Message, &m.Body)
+	if err != nil {
 		return nil, Reject(err)
 	}
+	m.inflatedBy = max(size-len(m.Raw), 0)
 	return m, nil
 }
 

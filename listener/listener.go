@@ -56,20 +56,7 @@ func Handle[T any](queue string, fn func(context.Context, *Message[T]) error, op
 // at most batch-timeout for them. What fn returns applies to each message on
 // which it did not call [Delivery.Fail].
 func Batch[T any](queue string, fn func(context.Context, []*Message[T]) error, opts ...Option) Listener {
-	handle := func(ctx context.Context, d *Delivery) error {
-		messages := make([]*Message[T], 0, len(d.batch))
-		for _, member := range d.batch {
-			if m, err := decode[T](member); err != nil {
-				member.Fail(err)
-			} else {
-				messages = append(messages, m)
-			}
-		}
-		if len(messages) == 0 {
-			return nil
-		}
-		return fn(ctx, messages)
-	}
+	handle := func(ctx context.Context, d *Delivery) error { return handleBatch(ctx, d, fn) }
 	return describe[T](Listener{handle: handle, batch: true}, queue, fn == nil, opts)
 }
 

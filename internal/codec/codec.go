@@ -86,28 +86,39 @@ func (c *Codec) marshal(body any, m *message.Message) ([]byte, error) {
 // that the sender gave its template, a string gets the text, and anything else
 // goes through the converter for its content type. Every error is an [message.ErrUndecodable].
 func (c *Codec) Decode(m *message.Message, into any) error {
-	if v := reflect.ValueOf(into); v.Kind() != reflect.Pointer || v.IsNil() {
-		return fmt.Errorf("%w into a %T, which points to nothing", message.ErrUndecodable, into)
-	}
-	if err := c.decode(m, into); err != nil {
-		return fmt.Errorf("%w as %s: %w", message.ErrUndecodable, reflect.TypeOf(into).Elem(), err)
-	}
-	return nil
+	_, err := c.DecodeSized(m, into)
+	return err
 }
 
-func (c *Codec) decode(m *message.Message, into any) (err error) {
+// DecodeSized is Decode that also returns the size of the body once inflated.
+func (c *Codec) DecodeSized(m *message.Message, into any) (size int, err error) {
+	if v := reflect.ValueOf(into); v.Kind() != reflect.Pointer || v.IsNil() {
+		return 0, fmt.Errorf("%w into a %T, which points to nothing", message.ErrUndecodable, into)
+	}
+	if size, err = c.decode(m, into); err != nil {
+		return 0, fmt.Errorf("%w as %s: %w", message.ErrUndecodable, reflect.TypeOf(into).Elem(), err)
+	}
+	return size, nil
+}
+
+func (c *Codec) decode(m *message.Message, into any) (size int, err error) {
 	if raw, ok := into.(*[]byte); ok {
 		var added string // by a template, as opposed to the application
 		if m.Headers[wire.HeaderAutoDecompress] == true {
 			added = m.ContentEncoding
 		}
 		*raw, _, err = wire.Inflate(m.Raw, added, c.limit)
-		return err
+		return len(*raw), err
 	}
 	data, charset, err := unwrap(m, c.limit)
 	if err != nil {
-		return err
+		return 0, err
 	}
+	return len(data), c.convert(m, data, charset, into)
+}
+
+// convert decodes data, which is the body of m with its wrapping taken off.
+func (c *Codec) convert(m *message.Message, data []byte, charset string, into any) (err error) {
 	mediaType, declared := parseContentType(m.ContentType)
 	if _, custom := c.converters[javaType]; !custom && (mediaType == javaType || bytes.HasPrefix(data, []byte("\xac\xed\x00\x05"))) {
 		return errJavaSerialized

@@ -52,6 +52,12 @@ func (c *Call) Listener() string { return c.job.sub.source.Name }
 // Queue returns the queue that the listener named.
 func (c *Call) Queue() string { return c.job.sub.source.queue.name }
 
+// BytesPerWorker returns a worker's share of max-prefetch-size.
+func (c *Call) BytesPerWorker() int64 {
+	l := c.job.sub.source.listener
+	return l.settings.MaxPrefetchSize / int64(l.workers())
+}
+
 // Redelivered reports whether a handler may have seen the message before.
 func (c *Call) Redelivered() bool {
 	return c.Attempt > 1 || c.job.raw.Redelivered || wire.OriginOf(&c.job.raw).Returned
