@@ -3,6 +3,7 @@ package listener_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -87,4 +88,36 @@ func TestMiddlewareMayGiveEveryRequestOneCorrelationID(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func TestAPacedListenerRecoversBehindAQueueOfRequests(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	var down, unanswered, answered atomic.Bool
+	down.Store(true)
+	app := r.Start(work+"template.reply-timeout: 1s\nlistener.simple.breaker: {enabled: true, window: 2, probe-interval: 200ms}",
+		listener.Reply("work", func(ctx context.Context, _ *number) (int, error) {
+			if deadline, _ := ctx.Deadline(); down.Load() || time.Until(deadline) < 300*time.Millisecond {
+				return 0, errBoom
+			}
+			return 1, nil
+		}))
+	ctx, cancel := context.WithCancel(testapp.Context(t))
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer cancel()
+	callers.Go(func() {
+		for ticks := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			callers.Go(func() {
+				if _, err := template.Request[int](ctx, app.Template(), "", "work", 0); err == nil {
+					answered.Store(true)
+				} else {
+					unanswered.Store(true)
+				}
+			})
+		}
+	})
+	testapp.Until(t, func() bool { return unanswered.Load() && status(app).State == listener.BreakerOpen }, "requests to pile up")
+	down.Store(false)
+	testapp.Until(t, answered.Load, "an answer")
 }

@@ -66,8 +66,8 @@ func (p *pacer) awaitRate(ctx context.Context, n int) {
 
 // awaitTurn reports whether a call may start before the context ends. A retry
 // that this process has timed waits only for the breaker: its success shows
-// soonest that a failure has passed.
-func (p *pacer) awaitTurn(ctx context.Context, retry bool) bool {
+// soonest that a failure has passed. The turn is spent only if the call is then still needed.
+func (p *pacer) awaitTurn(ctx context.Context, retry bool, needed func() bool) bool {
 	if !p.slowed() || (retry && !p.open.Load()) {
 		return true
 	}
@@ -80,7 +80,9 @@ func (p *pacer) awaitTurn(ctx context.Context, retry bool) bool {
 	for {
 		wait := p.Until(p.last.Add(time.Duration(p.interval.Load())))
 		if wait <= 0 {
-			p.last = time.Now()
+			if needed() {
+				p.last = time.Now()
+			}
 			return true
 		}
 		select {

@@ -59,7 +59,7 @@ func (w *worker) attempt(began time.Duration, alone bool) (succeeded bool) {
 		if w.await(alone) {
 			began = now()
 		}
-		if w.jobs = slices.DeleteFunc(w.jobs, w.passOver); len(w.jobs) == 0 {
+		if !w.prune() {
 			return false
 		}
 		err := w.call(began)
@@ -96,7 +96,7 @@ func (w *worker) await(alone bool) bool {
 	if !alone {
 		w.isolation.gate.wait(w.starting)
 	}
-	if !w.pacer.awaitTurn(w.accepting, w.jobs[0].isRetry()) {
+	if !w.pacer.awaitTurn(w.accepting, w.jobs[0].isRetry(), w.prune) {
 		w.abandon() // a stop does not wait for calls that are likely to fail
 	}
 	w.pacer.awaitRate(w.starting, len(w.jobs))
@@ -104,13 +104,16 @@ func (w *worker) await(alone bool) bool {
 	return true
 }
 
-// passOver lets go of a job that must not be called after all.
-func (w *worker) passOver(j *job) bool {
-	if !j.wanted() {
-		w.settler.drop(j)
-		return true
-	}
-	return w.settler.dropExpired(j)
+// prune lets go of the jobs that must not be called after all, and reports whether any are left.
+func (w *worker) prune() bool {
+	w.jobs = slices.DeleteFunc(w.jobs, func(j *job) bool {
+		if !j.wanted() {
+			w.settler.drop(j)
+			return true
+		}
+		return w.settler.dropExpired(j)
+	})
+	return len(w.jobs) > 0
 }
 
 // call runs the middleware and the handler once, for all of the jobs.

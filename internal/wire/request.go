@@ -2,6 +2,7 @@ package wire
 
 import (
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,12 @@ func Deadline(d *amqp.Delivery) (time.Time, bool) {
 		return time.UnixMilli(ms), true
 	}
 	return time.Time{}, false
+}
+
+// Lifetime returns a message's expiration, or 0 if it has none.
+func Lifetime(d *amqp.Delivery) time.Duration {
+	ms, _ := strconv.ParseUint(d.Expiration, 10, 32) // the broker has checked it
+	return time.Duration(ms) * time.Millisecond
 }
 
 // Address is where a message is sent.
