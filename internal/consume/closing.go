@@ -99,6 +99,7 @@ func (s *subscription) handBack() {
 	if !s.hasDropped.Swap(false) {
 		return
 	}
+	s.source.crashes.inSeries.Store(true)
 	for _, j := range s.acker.unsettled() {
 		if j.dropped.Load() {
 			s.settle(j, transport.HandBack)

@@ -124,9 +124,9 @@ func (j *job) suspected() bool {
 
 // investigate handles the worker's jobs under one note, or one at a time if any had a note.
 func (w *worker) investigate(crashes *crashFinder) {
-	linger := crashes.allowance.Load() > 0 // a distant broker's first note can use it all
+	awaitSettling := crashes.allowance.Load() > 0 // a distant broker's first note can use it all
 	if notes, own := crashes.note(w.settling, w.jobs, 1); notes == 0 {
-		w.attemptUnder(crashes, own, false, linger)
+		w.attemptUnder(crashes, own, false, awaitSettling)
 		return
 	}
 	for _, j := range slices.Clone(w.jobs) {
@@ -155,7 +155,7 @@ func (w *worker) attemptAlone(j *job) {
 
 // attemptUnder makes the attempt that a note is for. The note goes when the call returns or is cancelled,
 // since a stop may then end the process. Earlier notes go only with a success, since the retry may be what crashes.
-func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone, linger bool) {
+func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone, awaitSettling bool) {
 	first := w.jobs[0]
 	removed := make(chan struct{})
 	unwatch := context.AfterFunc(first.sub.handling, func() {
@@ -171,7 +171,7 @@ func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone, l
 		}
 	}()
 	succeeded = w.attempt(now(), alone)
-	if w.settings.AcknowledgeMode == config.AcknowledgeManual && linger {
+	if w.settings.AcknowledgeMode == config.AcknowledgeManual && awaitSettling {
 		crashes.ask(w.accepting, func(ctx context.Context) error { // its work may go on in another goroutine
 			ctx, cancel := context.WithTimeout(ctx, shortPause)
 			defer cancel()

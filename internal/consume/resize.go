@@ -88,12 +88,13 @@ func (s *source) resize() time.Duration {
 	switch {
 	case handBack:
 		s.backlog.wantOnlyStarted(old)
-	case !old.filled.Load() || s.retiring.Load() >= maxRetiring || (!grow && float64(window) <= a.shrinkAbove):
+	case now() < s.nextDrain || !old.filled.Load() || s.retiring.Load() >= maxRetiring || (!grow && float64(window) <= a.shrinkAbove):
 		return 0
 	}
 	// A lone worker's order is worth keeping, but not the wait for its slow call.
 	if s.keepsOrder() && !s.passesStuck() && (!handBack || s.ordered() || s.mayHaveStandby()) {
-		return s.replaceInOrder(a.window, handBack)
+		s.replaceInOrder(a.window, handBack)
+		return 0
 	}
 	return s.replace(a.window, handBack)
 }
@@ -137,7 +138,7 @@ func (s *source) replace(window int, handBack bool) time.Duration {
 
 // replaceInOrder subscribes anew once the window is finished. What is left of it
 // then, such as a key in a long pause, goes back to the head of the queue.
-func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
+func (s *source) replaceInOrder(window int, handBack bool) {
 	old, ctx := s.current, s.accepting
 	if !handBack && (!s.ordered() || old.Window() > s.workers() || !s.Batch) { // batches of one are worth any wait
 		var cancel context.CancelFunc
@@ -146,18 +147,17 @@ func (s *source) replaceInOrder(window int, handBack bool) time.Duration {
 	}
 	drained := old.drain(ctx, !handBack)
 	if old.gone() || s.accepting.Err() != nil {
-		return 0
+		return
 	}
 	state := old.acker.state()
 	if !handBack && (!drained || !state.full) {
 		old.filled.Store(state.full)
-		if old.acker.withhold(false); (drained && !state.full) || s.passesStuck() {
-			return 0
+		if old.acker.withhold(false); !drained && !s.passesStuck() {
+			s.nextDrain = now() + afterFailedDrain
 		}
-		return afterFailedDrain
+		return
 	}
 	s.succeed(window, s.successorPriority())
-	return 0
 }
 
 // succession bounds the making of a successor. One that a stop cut short would return what it had been sent, out of order.

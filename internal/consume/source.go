@@ -42,6 +42,8 @@ type source struct {
 	// ceiling bounds the window after one has outlasted the consumer timeout.
 	ceiling int
 	lostAt  time.Time // when the last subscription was lost, if the next must not overtake it
+	// nextDrain is the earliest time for a resize that waits for the window to be finished.
+	nextDrain time.Duration
 	// left is what the last subscription has left in order for the next one.
 	left []mark
 	// gathered is the latest subscription that was made to find the end of the returned messages,
