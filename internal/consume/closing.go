@@ -80,7 +80,7 @@ func (s *subscription) quiet() bool {
 // cancel ends the deliveries, and returns once those on their way have been read. A quorum queue
 // would take some of those back and count that against its delivery limit, so they arrive first.
 func (s *subscription) cancel(ctx context.Context) {
-	if s.source.queue.traits.Quorum && s.wantsAll() {
+	if s.source.queue.traits.Quorum && !s.overflowed.Load() {
 		defer s.acker.withhold(s.acker.state().withheld)
 		s.acker.withhold(true)
 		since := now()
