@@ -3,6 +3,7 @@ package listener_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -160,6 +161,22 @@ func TestAStopInsideAProducerBatchRepeatsNoPart(t *testing.T) {
 	assert.ElementsMatch(t, []int{2, 3, 4, 5}, second.step(t, 4))
 	require.NoError(t, app.Stop(testapp.Context(t)))
 	assert.Zero(t, r.Ready("work"))
+}
+
+func TestAStopThatRunsShortOfTimeEndsBetweenProducerBatches(t *testing.T) {
+	t.Parallel()
+	const batches, parts = 100, 10
+	r := testapp.New(t)
+	l, seen := spy(func(*number) error {
+		time.Sleep(10 * time.Millisecond) // the handler's work
+		return nil
+	}, byRemainder(1))
+	app := r.Start(work+"listener.simple: {shutdown-timeout: 6s, prefetch: 100}", l)
+	r.Publish("work", slices.Repeat([]amqp.Publishing{producerBatch(slices.Repeat([]string{"0"}, parts)...)}, batches)...)
+	testapp.Until(t, func() bool { return r.Ready("work") == 0 && len(seen) > 0 }, "the window to fill")
+	require.NoError(t, app.Stop(testapp.Context(t)))
+	assert.Zero(t, len(seen)%parts)
+	r.AwaitReady("work", batches-len(seen)/parts)
 }
 
 func TestAStopInsideAProducerBatchKeepsTheOrder(t *testing.T) {

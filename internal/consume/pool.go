@@ -31,7 +31,7 @@ func (p *pool) start(added bool) {
 			w.process(start)
 			end := now()
 			p.sizer.sawWork(w.taken, start, end)
-			p.checkDeadline(end, end-start)
+			p.checkDeadline(w.taken[0], end, end-start)
 			w.release()
 		}
 	})

@@ -50,10 +50,17 @@ func (r *run) abandon() {
 	r.dropUnwanted()
 }
 
-// checkDeadline keeps a stop from starting a call that it would have to cancel.
-func (r *run) checkDeadline(at, lastCall time.Duration) {
-	if r.accepting.Err() != nil && at+2*lastCall > time.Duration(r.deadline.Load()) {
+// checkDeadline keeps a stop from starting a call that it would have to cancel, or
+// a producer batch whose first parts it would have to repeat. It is told of each call's end.
+func (r *run) checkDeadline(last *job, at, took time.Duration) {
+	if r.accepting.Err() == nil {
+		return
+	}
+	switch left := time.Duration(r.deadline.Load()) - at; {
+	case left < 2*took:
 		r.abandon()
+	case left < r.settings.ShutdownTimeout/2 && last.batch != nil && last.sub.wantsAll():
+		r.backlog.wantOnlyStarted(last.sub)
 	}
 }
 
