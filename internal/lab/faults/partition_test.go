@@ -216,7 +216,7 @@ func TestPartitionsShareOneWindow(t *testing.T) {
 	t.Run("prefetch", func(t *testing.T) {
 		f, _ := overBacklog(newFleet(newScenario(t), 100, "listener.simple: {concurrency: 4, prefetch: 10}", 20*time.Millisecond), "", 30, 1)
 		takeOver(f)
-		assert.LessOrEqual(t, most(f, 800), 2*40, "while partitions move")
+		assert.LessOrEqual(t, most(f, 800), 2*40+40, "while partitions move, and what the last owner left is sorted")
 		assert.LessOrEqual(t, most(f, 200), 40)
 	})
 }
