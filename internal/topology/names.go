@@ -11,6 +11,7 @@ import (
 // A refusal quotes the name that it is about, and the virtual host, within 255 bytes.
 // These are the bytes that its own words leave for the two.
 const (
+	roomInDiffering  = 100
 	roomInMisdeclare = 105
 	roomInTypeOf     = 135
 	// roomInNotFound also allows for the suffixes of the queues that Springhare adds.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -50,5 +51,20 @@ func TestALongQueueNameWorksOrIsRefusedWithItsCause(t *testing.T) {
 			}
 			assert.Zero(t, b.Log.Count("connection lost"))
 		})
+	}
+}
+
+func TestAQuorumQueueOfFormat1IsUsedWhateverItsName(t *testing.T) {
+	t.Parallel()
+	for _, bytes := range []int{30, 100, 130} { // with the virtual host
+		b := testapp.New(t)
+		size := bytes - len(b.Vhost())
+		queue := strings.Repeat("я", size/2) + strings.Repeat("x", size%2)
+		b.Declare(queue, amqp.Table{
+			"x-queue-type": "quorum", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue + ".dlq",
+			"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish",
+		})
+		b.Start(fmt.Sprintf("topology.queues: [{name: %s, type: quorum}]", queue))
+		assert.Zero(t, b.Log.Count("connection lost"))
 	}
 }
