@@ -221,6 +221,22 @@ func TestTheFileCanOptOut(t *testing.T) {
 	assert.Zero(t, r.Log.Count("func()"), "Send has returned that one")
 }
 
+func TestProducerBatchesStayWithinTheLargestMessage(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	tmpl := r.Start(work + "template: {batch-size: 1000, max-message-size: 1KB}").Template()
+	var pending []*template.Pending
+	for range 1000 {
+		pending = append(pending, tmpl.SendAsync(ctx, "", "work", "a"))
+	}
+	for _, p := range pending {
+		require.NoError(t, p.Wait(ctx))
+	}
+	for _, d := range r.Take("work", r.Ready("work")) {
+		assert.LessOrEqual(t, len(d.Body), 1024)
+	}
+}
+
 func TestProducerBatchesKeepUnlikeMessagesApart(t *testing.T) {
 	t.Parallel()
 	r, ctx := testapp.New(t), testapp.Context(t)

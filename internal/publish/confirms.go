@@ -6,6 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -19,7 +20,7 @@ const (
 
 // next gives the present channel the next transfer, or returns nil if none may go
 // now. One that must go alone it returns only if alone is true.
-func (q *queue) next(batchSize int, alone bool) (t *transfer, mustGoAlone bool) {
+func (q *queue) next(settings *config.Template, alone bool) (t *transfer, mustGoAlone bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for q.resends.Len() > 0 && q.resends.At(0).open == 0 {
@@ -35,7 +36,7 @@ func (q *queue) next(batchSize int, alone bool) (t *transfer, mustGoAlone bool) 
 		if n := q.unconfirmed.Len(); n > 0 {
 			last = q.unconfirmed.At(n - 1)
 		}
-		t = gather(&q.waiting, last, batchSize)
+		t = gather(&q.waiting, last, settings)
 	}
 	if t != nil {
 		q.unconfirmed.Push(t)

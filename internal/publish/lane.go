@@ -147,7 +147,7 @@ func (l *lane) writeReady(ctx context.Context, c *channel) (mustGoAlone bool, er
 			task.Signal(l.queue.ready) // the alarm may be over before serve looks
 			break
 		}
-		t, mustGoAlone := l.queue.next(l.publisher.settings.BatchSize, false)
+		t, mustGoAlone := l.queue.next(&l.publisher.settings, false)
 		if t == nil {
 			return mustGoAlone, nil
 		}
@@ -167,7 +167,7 @@ func (l *lane) writeAlone(ctx context.Context, c *channel) error {
 	if !c.Session.Alive() { // the suspect before has closed it, for which this one is not to blame
 		return nil
 	}
-	if t, _ := l.queue.next(l.publisher.settings.BatchSize, true); t != nil {
+	if t, _ := l.queue.next(&l.publisher.settings, true); t != nil {
 		if err := l.write(c, t); err != nil {
 			return err
 		}

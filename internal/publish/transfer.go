@@ -34,7 +34,9 @@ type transfer struct {
 
 // gather makes a transfer of the first sends that wait. A batch needs no timer:
 // a short one waits only while the transfer before it, last, awaits its confirm.
-func gather(waiting *task.Queue[*Send], last *transfer, batchSize int) *transfer {
+func gather(waiting *task.Queue[*Send], last *transfer, settings *config.Template) *transfer {
+	// Half of the largest message leaves room for bodies that compression makes longer.
+	batchSize, batchBytes := settings.BatchSize, int(min(BatchBytes, settings.MaxMessageSize/2))
 	first := waiting.At(0)
 	if first.Batchable && last != nil && last.key == first.Key && waiting.Len() < batchSize {
 		return nil
@@ -44,9 +46,9 @@ func gather(waiting *task.Queue[*Send], last *transfer, batchSize int) *transfer
 	if !first.Batchable {
 		t.message = &first.Message
 	}
-	for size := len(first.Message.Body); first.Batchable && len(t.sends) < batchSize && waiting.Len() > 0; {
+	for size := wire.PartSize(first.Message.Body); first.Batchable && len(t.sends) < batchSize && waiting.Len() > 0; {
 		s := waiting.At(0)
-		if size += len(s.Message.Body); size > BatchBytes || !s.Batchable || !sameEnvelope(first, s) {
+		if size += wire.PartSize(s.Message.Body); size > batchBytes || !s.Batchable || !sameEnvelope(first, s) {
 			break
 		}
 		t.sends = append(t.sends, waiting.Pop())

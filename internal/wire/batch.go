@@ -20,11 +20,14 @@ const (
 	maxParts          = 100_000
 )
 
+// PartSize returns the bytes that a body takes in a producer batch.
+func PartSize(body []byte) int { return lengthSize + len(body) }
+
 // Pack returns a batch of bodies with the properties of first.
 func Pack(first amqp.Publishing, bodies [][]byte) amqp.Publishing {
 	size := 0
 	for _, body := range bodies {
-		size += lengthSize + len(body)
+		size += PartSize(body)
 	}
 	first.Body = make([]byte, 0, size)
 	for _, body := range bodies {
