@@ -3,6 +3,7 @@ package template_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,6 +124,24 @@ func TestUndeliverableDelayedSendsAreParkedAndHoldUpNoOther(t *testing.T) {
 			assert.Contains(t, parked.Headers[wire.HeaderException], c.reason.Error())
 		})
 	}
+}
+
+func TestDelayedSendToAFullPartitionIsParked(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	app := r.Start("topology.queues: [{name: work, partitions: 2, max-length: 1}]")
+	testapp.Until(t, func() bool { return errors.Is(app.Template().Send(ctx, "", "work", 0), template.ErrNacked) }, "a full partition")
+	testapp.Until(t, func() bool { // again and again, since the broker takes what a slow forwarder leaves
+		sendDelayed(t, app, "", "work", time.Millisecond)
+		return r.Ready(wire.DelayStage("", "dlq")) > 0
+	}, "a parked send")
+}
+
+func TestTheDelayedSendThatDeclaresItsQueuesIsCompressedToo(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	sendDelayed(t, r.Start(shop+"template: {compression: gzip, batch-size: 10}"), "shop", "order", time.Millisecond)
+	assert.Equal(t, "gzip", r.Take("work", 1)[0].ContentEncoding)
 }
 
 func TestDelayedSendToADeletedExchangeIsParked(t *testing.T) {

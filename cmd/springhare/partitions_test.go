@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"strconv"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -46,4 +48,33 @@ func TestPartitionsShareAParkingQueueAndAReplayFindsTheRightOne(t *testing.T) {
 		{"consumer_tag": "work@a/1", "active": false, "queue": {"name": "work.0-of-2"}},
 		{"consumer_tag": "work@b/2", "active": true, "queue": {"name": "work.0-of-2"}}]`})
 	assert.Regexp(t, `OWNER\nwork +7 +0 +0 *\n  work.0-of-2 +3 +0 +work@b/2\n  work.1-of-2 +4 +0 +-\n`, c.ok("queues", "--management", api))
+}
+
+func TestWhatAFullPartitionRefusesIsNotReportedAsSent(t *testing.T) {
+	c := newTool(t, "")
+	tmpl, ctx := c.Start("topology.queues: [{name: work, partitions: 2, max-length: 1}]").Template(), testapp.Context(t)
+	testapp.Until(t, func() bool { return errors.Is(tmpl.Send(ctx, "", "work", 0), template.ErrNacked) }, "a full partition")
+	assert.Equal(t, exitRefused, c.run("send", "--key", "work", "--body", "1").code)
+
+	c.Declare("springhare.delay.amq.default.dlq", nil)
+	for _, queue := range []string{"work", "springhare.delay.amq.default"} {
+		c.Publish(queue+".dlq", amqp.Publishing{Headers: amqp.Table{wire.HeaderException: "full", wire.HeaderOriginalKey: "work"}})
+		assert.Equal(t, exitRefused, c.run("parked", "replay", queue).code, queue)
+		c.AwaitReady(queue+".dlq", 1)
+	}
+
+	// A user who may not write to the partitions' exchange sends by the queue's name, where the broker keeps it.
+	toolOn(t, c.As("^$", "^amq.default$", ".*"), "").ok("send", "--key", "work", "--body", "1")
+	api := managementAPI(t, map[string]string{"queues": `[{"name": "work", "messages_dlx": 1}]`})
+	assert.Equal(t, 1, asJSON[[]queueState](c, "queues", "work", "--management", api)[0].Stuck)
+}
+
+func TestALongNameThatIsNotASCIIIsNotAskedForItsPartitions(t *testing.T) {
+	c, queue := newTool(t, ""), strings.Repeat("é", 120)
+	c.Declare(queue, nil)
+	c.Declare(queue+".dlq", nil)
+	c.Fill(queue+".dlq", 1)
+	c.ok("send", "--key", queue, "--body", "1")
+	c.ok("parked", "replay", queue)
+	assert.Equal(t, 2, asJSON[[]queueState](c, "queues", queue)[0].Ready)
 }

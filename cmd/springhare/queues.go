@@ -33,7 +33,7 @@ type queueState struct {
 	Ready     int    `json:"ready"`
 	Consumers int    `json:"consumers"`
 	Parked    int    `json:"parked"`
-	// Stuck counts the delayed sends or retries that the broker has failed to pass on, which only the management API tells.
+	// Stuck counts the messages that the broker has failed to pass on, which only the management API tells.
 	Stuck int `json:"stuck,omitzero"`
 	// Partitions are those of a partitioned queue, whose Ready is their sum. Each replica counts as one consumer.
 	Partitions []partitionState `json:"partitions,omitzero"`
@@ -62,7 +62,8 @@ The row springhare.delay.EXCHANGE has the delayed sends that are due, and those
 that were parked because that exchange could not deliver them.
 
 With --management, STUCK counts the delayed sends and retries that the broker could
-not deliver while no service was running. It tries them again every three minutes.`,
+not deliver while no service was running, and what it keeps for a full partition.
+It tries them again every three minutes.`,
 		Example: `  springhare queues
   springhare queues orders invoices
   springhare queues --json | jq -r '.[] | select(.parked > 0).name'`,
@@ -134,7 +135,9 @@ func (s service) queueStates(ctx context.Context, names []string, address string
 			for i, partition := range state.Partitions {
 				state.Partitions[i].Owner = owners[partition.Name]
 			}
-			state.Stuck = stuckFor(name, deadLettering)
+			if state.Stuck = stuckFor(name, deadLettering); state.Partitions != nil {
+				state.Stuck += deadLettering[name] // its entrance
+			}
 			states = append(states, state)
 		}
 		return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/springhare/springhare/internal/codec"
+	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 	"github.com/springhare/springhare/template/message"
@@ -54,9 +56,7 @@ template.exchange with template.routing-key.`,
 				err = d.complete(cmd, s)
 			}
 			if err == nil {
-				err = s.connect(cmd.Context(), func(b broker) error {
-					return b.template.Send(cmd.Context(), d.Exchange, d.RoutingKey, d.Raw, func(o *template.Outgoing) { o.Message = d.Message })
-				})
+				err = s.connect(cmd.Context(), func(b broker) error { return d.send(cmd.Context(), b) })
 			}
 			if err != nil {
 				return err
@@ -86,6 +86,16 @@ template.exchange with template.routing-key.`,
 	flags.DurationVar(&d.Expiration, "expiration", 0, "expire after waiting this `long` in a queue, such as 30s")
 	flags.BoolVar(&d.transient, "transient", false, "let the message go if the broker restarts")
 	return cmd
+}
+
+func (d *draft) send(ctx context.Context, b broker) (err error) {
+	m := d.Message
+	if m.Exchange == "" {
+		if m.Exchange, err = topology.ExchangeTo(ctx, b.session, m.RoutingKey); err != nil {
+			return err
+		}
+	}
+	return b.template.Send(ctx, m.Exchange, m.RoutingKey, m.Raw, func(o *template.Outgoing) { o.Message = m })
 }
 
 func (d *draft) parseHeaders() error {

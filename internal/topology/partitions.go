@@ -115,6 +115,9 @@ func (p Plan) declarePartitioned(ctx context.Context, s *link.Session, q config.
 // PartitionCount returns how many partitions a queue has in the broker. It is 0
 // if the queue is plain or missing, or if the user may not ask.
 func PartitionCount(ctx context.Context, s *link.Session, queue string) (int, error) {
+	if closesOverRefusal(s, queue, roomInNotFound) { // no listener takes such a name
+		return 0, nil
+	}
 	err := InspectExchange(ctx, s, wire.PartitionExchange(queue))
 	if errors.Is(err, wire.ErrNoExchange) {
 		return 0, nil
@@ -128,6 +131,20 @@ func PartitionCount(ctx context.Context, s *link.Session, queue string) (int, er
 		return 0, nil
 	}
 	return 0, err
+}
+
+// ExchangeTo returns the exchange for a send to a queue's name: that of its partitions,
+// if it has those in the broker and the user may write there, and else "". A full partition
+// then refuses the send, where the entrance would confirm it and keep it out of sight.
+func ExchangeTo(ctx context.Context, s *link.Session, queue string) (string, error) {
+	exchange := wire.PartitionExchange(queue)
+	if count, err := PartitionCount(ctx, s, queue); count == 0 {
+		return "", err
+	}
+	if may, err := MayWrite(ctx, s, exchange); !may {
+		return "", err
+	}
+	return exchange, nil
 }
 
 // Delete deletes a queue that has count partitions, which may be 0. Its parking queue stays.

@@ -92,7 +92,9 @@ func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s 
 			return err
 		}
 		// It is sent before the wait, so that its delay runs meanwhile.
-		err = r.sendAndWait(ctx, &publish.Send{Exchange: s.Exchange, Key: s.Key, Mandatory: true, Message: s.Message, Borrowed: s.Borrowed})
+		err = r.sendAndWait(ctx, &publish.Send{
+			Exchange: s.Exchange, Key: s.Key, Mandatory: true, Message: s.Message, Borrowed: s.Borrowed, Batchable: s.Batchable,
+		})
 		if sent = sent || err == nil; err != nil {
 			return err
 		}

@@ -224,7 +224,7 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 		return func() (Verdict, error) { return f.postpone(ctx, m) }
 	}
 	s := &publish.Send{Exchange: f.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !f.route.Of(m.delivery.Headers).Optional, Message: m.message}
-	err := f.rabbit.publisher.Publish(ctx, s)
+	err := f.rabbit.Publish(ctx, s)
 	return func() (Verdict, error) {
 		if err == nil {
 			err = f.await(ctx, s)

@@ -141,7 +141,7 @@ func (w Walk) throughPartitions(ctx context.Context, session *link.Session, coun
 
 // through walks one queue.
 func (w Walk) through(ctx context.Context, session *link.Session) (Counts, error) {
-	r := walker{Walk: w, id: wire.NewID(), window: firstWindow, reader: reader{session: session, queue: w.Source()}}
+	r := walker{Walk: w, id: wire.NewID(), window: firstWindow, reader: reader{session: session, queue: w.Source()}, exchanges: map[string]string{}}
 	if exists, err := r.survey(ctx, session); err != nil || !exists {
 		return r.Counts, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/springhare/springhare/internal/publish"
 	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 )
 
@@ -28,6 +29,8 @@ type walker struct {
 	Counts
 	reader reader
 	id     string
+	// exchanges has the result of [topology.ExchangeTo] for each queue that has had a replay.
+	exchanges map[string]string
 
 	taken, passed, window, largest int
 	// countsReturns is true of a queue that may delete a message that is given back.
@@ -168,9 +171,9 @@ func (w *walker) begin(ctx context.Context, d *amqp.Delivery) step {
 		return step{leaves: true}
 	case w.Action != Replay:
 	case IsDelayed(w.Queue) && w.To == "":
-		return step{w.send(ctx, record.Exchange, record.Key, resent(d, record)), true}
+		return step{w.replay(ctx, record.Exchange, record.Key, resent(d, record)), true}
 	case target != "":
-		return step{w.send(ctx, "", target, replayed(d, record)), true}
+		return step{w.replay(ctx, "", target, replayed(d, record)), true}
 	default:
 		w.refusal = cmp.Or(w.refusal, errors.New("some messages do not say which queue they failed in; name one for them"))
 	}
@@ -186,6 +189,22 @@ func (w *walker) keep(ctx context.Context, d *amqp.Delivery) step {
 	return step{copy: w.send(ctx, "", w.reader.queue, renewed(d, w.id))}
 }
 
+// replay sends a message on. Any failure is the outcome of the result.
+func (w *walker) replay(ctx context.Context, exchange, key string, m amqp.Publishing) *publish.Send {
+	if exchange != "" {
+		return w.send(ctx, exchange, key, m)
+	}
+	exchange, known := w.exchanges[key]
+	if !known {
+		var err error
+		if exchange, err = topology.ExchangeTo(ctx, w.reader.session, key); err != nil {
+			return failed(&publish.Send{Key: key}, err)
+		}
+		w.exchanges[key] = exchange
+	}
+	return w.send(ctx, exchange, key, m)
+}
+
 // send publishes a copy. Any failure is the outcome of the result.
 func (w *walker) send(ctx context.Context, exchange, key string, m amqp.Publishing) *publish.Send {
 	if wire.HeaderSize(&m) > w.Transport.FrameSize() {
@@ -194,9 +213,14 @@ func (w *walker) send(ctx context.Context, exchange, key string, m amqp.Publishi
 	}
 	s := &publish.Send{Exchange: exchange, Key: key, Mandatory: true, Message: m, Timeout: w.SendTimeout}
 	if err := w.Transport.Publish(ctx, s); err != nil {
-		s.Begin()
-		s.Finish(nil, err)
+		return failed(s, err)
 	}
+	return s
+}
+
+func failed(s *publish.Send, err error) *publish.Send {
+	s.Begin()
+	s.Finish(nil, err)
 	return s
 }
 
