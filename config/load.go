@@ -44,9 +44,7 @@ func Profiles(names ...string) Option {
 
 // Prefix reads the settings below another key than spring.rabbitmq, so that a
 // service can have a Config for each of its brokers.
-func Prefix(prefix string) Option {
-	return func(o *options) { o.prefix = strings.Trim(prefix, ". ") }
-}
+func Prefix(key string) Option { return func(o *options) { o.prefix = strings.Trim(key, ". ") } }
 
 // Load reads files and the environment as Spring Boot does, and validates the
 // result. With nothing configured it returns the [Default] settings.

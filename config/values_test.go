@@ -283,3 +283,40 @@ func TestPrintingRevealsNoSecret(t *testing.T) {
 	}
 	assert.False(t, strings.Contains(out.String(), "hush") || strings.Contains(out.String(), fmt.Sprintf("%x", "hush")))
 }
+
+func TestAnOverrideLeavesTheOtherNamesOfAMap(t *testing.T) {
+	type Route struct{ To string }
+	type App struct {
+		Labels    map[string]string
+		Routes    map[string][]Route
+		MyRoutes  []Route
+		MyNumbers []any
+	}
+	cfg := yml(`
+app: {labels: {/a: one, /a/: two}, routes: {"*": [{to: a}], "#": [{to: b}, {to: c}]}, my-routes: [{to: a}, {to: b}], my-numbers: [1, 2]}
+spring.rabbitmq: {listener.simple.consumer-arguments: {ID: 1, id: 2}, topology.queues: [{name: a, type: quorum}, {name: b}]}
+---
+app: {labels: {/a/: three}, routes: {"#": [{to: d}]}, myRoutes: [{to: c}], myNumbers: [3]}
+spring.rabbitMQ: {listener.simple.consumerArguments: {id: 3}, topology.queues: [{name: c}]}`).load(t)
+
+	var app App
+	require.NoError(t, cfg.Bind("app", &app))
+	assert.Equal(t, App{
+		Labels: map[string]string{"/a": "one", "/a/": "three"}, Routes: map[string][]Route{"*": {{"a"}}, "#": {{"d"}}},
+		MyRoutes: []Route{{"c"}}, MyNumbers: []any{int64(3)},
+	}, app)
+	assert.Equal(t, map[string]any{"ID": int64(1), "id": int64(3)}, cfg.Listener.ConsumerArguments)
+	assert.Equal(t, []config.Queue{{Name: "c"}}, cfg.Topology.Queues)
+}
+
+func TestAnEmptyValueLeavesAPointerAsItIs(t *testing.T) {
+	type App struct {
+		Unset, Kept, Zero *time.Duration
+		Peer              *netip.Addr
+		Text              *string
+	}
+	cfg := yml(`app: {unset: "${UNSET:}", kept: ~, zero: 0, peer: "::1", text: ""}`).load(t)
+	app := App{Kept: new(time.Second)}
+	require.NoError(t, cfg.Bind("app", &app))
+	assert.Equal(t, App{Kept: new(time.Second), Zero: new(time.Duration), Peer: new(netip.IPv6Loopback()), Text: new("")}, app)
+}

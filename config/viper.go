@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/spf13/cast"
 	"github.com/spf13/viper"
@@ -36,26 +37,26 @@ func viperDocument(v *viper.Viper, prefix string) property.Document {
 }
 
 func flatten(doc property.Document, path property.Builder, value any) property.Document {
-	p := property.Property{Source: &property.Source{Name: viperSource}, Text: cast.ToString(value)}
+	source := &property.Source{Name: viperSource}
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Invalid:
-		return doc
 	case reflect.Map:
 		for name, member := range v.Seq2() {
 			doc = flatten(doc, path.Join(fmt.Sprint(name)), member.Interface())
 		}
-		return doc
 	case reflect.Slice:
 		for i := range v.Len() {
 			doc = flatten(doc, path.Item(i), v.Index(i).Interface())
 		}
-		return doc
 	case reflect.String:
-		p.Text, p.Quoted = v.String(), true
+		doc = doc.Append(path, property.Property{Source: source, Text: v.String(), Quoted: true})
 	default:
-		p.Converted = true
+		if t, ok := value.(time.Time); ok {
+			value = t.Format(time.RFC3339Nano)
+		}
+		doc = doc.Append(path, property.Property{Source: source, Text: cast.ToString(value), Converted: true})
 	}
-	return doc.Append(path, p)
+	return doc
 }
 
 // checkSubViper points out a key of Springhare's at the top of a viper that has nothing under the prefix.

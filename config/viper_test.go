@@ -63,3 +63,9 @@ func TestAViperMadeWithSubIsNotIgnored(t *testing.T) {
 	cfg := tree{"$SPRING_RABBITMQ_HOST": "c"}.load(t, config.Viper(v.Sub("mq")))
 	assert.Contains(t, strings.Join(cfg.Notices(), "\n"), "listener.simple.prefetch: is not under spring.rabbitmq, as in a viper made with Sub")
 }
+
+func TestATimeThatViperHasReadIsBound(t *testing.T) {
+	var at time.Time
+	require.NoError(t, tree{}.load(t, config.Viper(readViper(t, "at: 2024-01-02T03:04:05.5Z"))).Bind("at", &at))
+	assert.Equal(t, time.Date(2024, 1, 2, 3, 4, 5, 5e8, time.UTC), at)
+}

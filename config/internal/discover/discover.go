@@ -103,8 +103,7 @@ func (w *walk) run(profiles []string) {
 func (w *walk) search() {
 	roots := &w.req.Roots
 	w.load(w.sourcesIn(slices.Concat(roots.InPackage("."), roots.InPackage("config"))), false)
-	dirs := []files.Place{roots.Disk("."), roots.Disk("config")}
-	w.load(w.sourcesIn(append(dirs, subdirectories(roots.Disk("config"))...)), false)
+	w.load(w.sourcesIn(append([]files.Place{roots.Disk("."), roots.Disk("config")}, subdirectories(roots.Disk("config"))...)), false)
 }
 
 func subdirectories(dir files.Place) []files.Place {

@@ -100,7 +100,7 @@ func (w *walk) loadTrees(location string) error {
 		dirs = subdirectories(dirs[0])
 	}
 	for _, dir := range dirs {
-		doc, err := w.readTree(dir, nil)
+		doc, err := w.readTree(nil, dir, nil)
 		if err != nil {
 			return err
 		}
@@ -110,9 +110,9 @@ func (w *walk) loadTrees(location string) error {
 	return nil
 }
 
-func (w *walk) readTree(place files.Place, key property.Builder) (property.Document, error) {
+func (w *walk) readTree(doc property.Document, place files.Place, key property.Builder) (property.Document, error) {
 	if !w.visit(place) {
-		return nil, nil
+		return doc, nil
 	}
 	if len(key) > 0 && !place.IsDir() {
 		// A file that cannot be read may be another program's secret: it matters only if used.
@@ -121,19 +121,11 @@ func (w *walk) readTree(place files.Place, key property.Builder) (property.Docum
 		if strings.Count(text, "\n") == 1 { // as echo leaves it
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}
-		return property.Document{}.Append(key, property.Property{Source: &property.Source{Name: place.String(), Flaw: err}, Text: text, Literal: true}), nil
+		return doc.Append(key, property.Property{Source: &property.Source{Name: place.String(), Flaw: err}, Text: text, Literal: true}), nil
 	}
 	children, err := place.Children()
-	if err != nil {
-		return nil, err
+	for i := 0; i < len(children) && err == nil; i++ {
+		doc, err = w.readTree(doc, children[i], key.Join(children[i].Base()))
 	}
-	var doc property.Document
-	for _, child := range children {
-		below, err := w.readTree(child, key.Join(child.Base()))
-		if err != nil {
-			return nil, err
-		}
-		doc = append(doc, below...)
-	}
-	return doc, nil
+	return doc, err
 }

@@ -41,12 +41,12 @@ func (c Cursor) Named(path property.Path) *property.Property {
 	return &p
 }
 
-// Below lists what the documents and the environment have at or below prefix,
-// weakest first and then in the order written.
+// Below lists what the documents and the environment have at or below prefix, weakest first and then in the
+// order written. A key that is overridden in another spelling is listed too, since in a map it is another name.
 func (s *Store) Below(prefix property.Path) []Cursor {
 	cursors := s.environment(prefix)
 	for p, rest := range s.pages.Below(prefix) {
-		if s.wins(p) {
+		if w := s.winner(p); w.Layer == p.Layer || w.Path != p.Path && w.Path.Head().String() != p.Path.Head().String() {
 			cursors = append(cursors, Cursor{new(p), rest})
 		}
 	}
@@ -57,7 +57,7 @@ func (s *Store) Below(prefix property.Path) []Cursor {
 // Written yields the documents' properties that no other document overrides, weakest first.
 func (s *Store) Written(yield func(property.Property) bool) {
 	for p := range s.pages.Below("") {
-		if s.wins(p) && !yield(p) {
+		if s.winner(p).Layer == p.Layer && !yield(p) {
 			return
 		}
 	}
@@ -71,7 +71,13 @@ func strongest(cursors []Cursor) []Cursor {
 // Entries groups cursors by the index that each is at, in order, and moves them past it. The n groups
 // can be ranged over once. Cursors that are at no index are returned apart.
 func Entries(cursors []Cursor) (entries iter.Seq2[int, []Cursor], n int, others []Cursor) {
-	cursors = slices.Clone(cursors)
+	layer := 0 // of the last document with the list, which replaces it whole
+	for _, c := range cursors {
+		if !c.FromEnv() && c.Rest.Head() == "" {
+			layer = c.Layer
+		}
+	}
+	cursors = slices.DeleteFunc(slices.Clone(cursors), func(c Cursor) bool { return c.Layer < layer && !c.FromEnv() })
 	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.index(), b.index()) })
 	first := sort.Search(len(cursors), func(i int) bool { return cursors[i].Rest.Indexed() })
 	for i := first; i < len(cursors); i++ {

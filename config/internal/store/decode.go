@@ -36,7 +36,7 @@ func (s *Store) Decode(prefix property.Path, target any) error {
 	var errs []error
 	hook := mapstructure.DecodeHookFuncValue(func(from, to reflect.Value) (any, error) {
 		b, ok := from.Interface().(branch)
-		if !ok || to.Kind() == reflect.Pointer {
+		if !ok || to.Kind() == reflect.Pointer && !isScalar(to.Type().Elem()) {
 			return from.Interface(), nil
 		}
 		opened, err := s.open(b.cursors, to)
@@ -55,6 +55,8 @@ func (s *Store) Decode(prefix property.Path, target any) error {
 // open returns nil where the target is to keep its value.
 func (s *Store) open(cursors []Cursor, to reflect.Value) (any, error) {
 	switch t := to.Type(); {
+	case t.Kind() == reflect.Pointer:
+		return s.open(cursors, reflect.Zero(t.Elem()))
 	case isScalar(t):
 		for _, c := range slices.Backward(cursors) {
 			if len(c.Rest) == 0 {

@@ -78,15 +78,17 @@ func (s *Store) AddAt(doc property.Document, layer int) {
 	}
 }
 
-func (s *Store) wins(p property.Property) bool {
-	return s.pages[s.byKey[p.Path.Head().Hash()].page].Layer == p.Layer
+// winner returns a property of the strongest document that has any spelling of p's key, or of the list that p is in.
+func (s *Store) winner(p property.Property) property.Property {
+	at := s.byKey[p.Path.Head().Hash()]
+	return s.pages[at.page].At(int(at.index))
 }
 
 // Get returns the single value of key, from the environment or the documents, or nil.
 func (s *Store) Get(key string) *property.Property {
 	fromEnv, hash := s.variable(key), property.ParsePath(key).Hash()
 	if at, ok := s.byKey[hash]; ok {
-		if p := s.pages[at.page].At(int(at.index)); p.Path.Hash() == hash && s.wins(p) && (fromEnv == nil || p.Layer > EnvLayer) {
+		if p := s.pages[at.page].At(int(at.index)); p.Path.Hash() == hash && s.winner(p).Layer == p.Layer && (fromEnv == nil || p.Layer > EnvLayer) {
 			return &p
 		}
 	}

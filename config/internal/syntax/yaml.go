@@ -86,7 +86,7 @@ func (f *flattener) walk(node *yaml.Node, path property.Builder, keySize, line i
 // pairs visits the keys of a mapping, then those of its << merges that are not taken yet.
 func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, visit func(key, value *yaml.Node) error) error {
 	if node.Kind != yaml.MappingNode {
-		return refuse(f.source.Name, node.Line, errors.New("<< can merge only mappings"))
+		return refuse(f.source.Name, node.Line, errors.New("is merged with <<, which takes only mappings"))
 	}
 	var merges []*yaml.Node
 	err := f.checkKeys(node)
