@@ -60,10 +60,10 @@ func (c *Codec) Encode(body any, m *message.Message) (err error) {
 	if compression, _ := wire.SplitEncoding(m.ContentEncoding); compression != "" {
 		return fmt.Errorf("the content encoding %q is for bytes that are compressed already; to compress, set template.compression", m.ContentEncoding)
 	}
-	_, declared := parseContentType(m.ContentType)
+	mediaType, declared := parseContentType(m.ContentType)
 	name := cmp.Or(charsetName(m.ContentEncoding), charsetName(declared))
 	charset, err := lookUpCharset(name)
-	if charset != nil {
+	if _, text := body.(string); charset != nil && (text || !isBinary(c.format(mediaType, body))) {
 		m.ContentEncoding = name // the only place where Spring looks for it
 		m.Raw, err = charset.NewEncoder().Bytes(m.Raw)
 	}
@@ -158,7 +158,7 @@ func (c *Codec) unmarshal(data []byte, mediaType, charset string, body reflect.V
 	}
 	if named, err := lookUpCharset(charset); err != nil {
 		return err
-	} else if named != nil || isText(format) {
+	} else if named != nil && !isBinary(format) || isText(format) {
 		if data, err = toUTF8(data, charset); err != nil {
 			return err
 		}

@@ -145,6 +145,8 @@ func TestNoHandlerGetsMangledText(t *testing.T) {
 		"not valid ascii":     {ContentEncoding: "ascii", Raw: []byte("{\"name\":\"K\xf6ln\"}")},
 		"not valid Shift_JIS": {ContentEncoding: "Shift_JIS", Raw: []byte("{\"name\":\"\x81\"}")},
 		"not valid UTF-16":    {ContentEncoding: "UTF-16", Raw: []byte("{\x00}")},
+		"valid UTF-16 text":   {Raw: []byte("\xff\xfe{\x00}")},
+		"UTF-32":              {Raw: []byte("\xff\xfe\x00\x00{\x00\x00\x00}\x00\x00\x00")},
 		"application/x-bz2":   {Headers: map[string]any{"compression": "application/x-bz2"}, Raw: []byte("BZh")},
 		"AMQP 1.0":            {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xc1\x01\x00")},
 		"one string":          {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xb1\x00")},
@@ -234,5 +236,27 @@ func TestConvertersAreChosenByContentTypeAndReplaceable(t *testing.T) {
 		var pointer *city
 		require.NoError(t, c.Decode(&m, &pointer))
 		assert.Equal(t, &got, pointer)
+	}
+}
+
+func TestACharsetDoesNotChangeABinaryFormat(t *testing.T) {
+	const encoded = "\x08\x96\x01"
+	binary := message.Converter{
+		Marshal: func(any) ([]byte, error) { return []byte(encoded), nil },
+		Unmarshal: func(data []byte, into any) error {
+			into.(*city).Name = string(data)
+			return nil
+		},
+		Handles: func(any) bool { return true },
+	}
+	for _, format := range []string{"application/x-protobuf", "application/msgpack", "application/cbor", "application/avro"} {
+		c := codec.New(map[string]message.Converter{format: binary}, 1000)
+		for _, m := range []message.Message{{ContentType: format + "; charset=latin1"}, {ContentType: message.Bytes, ContentEncoding: "ISO-8859-1"}} {
+			require.NoError(t, c.Encode(city{}, &m))
+			assert.Equal(t, encoded, string(m.Raw))
+			var got city
+			require.NoError(t, c.Decode(&m, &got))
+			assert.Equal(t, encoded, got.Name)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"slices"
 	"strings"
 
 	"github.com/springhare/springhare/template/message"
@@ -83,6 +84,11 @@ func (c *Codec) ReplyType(requestType string, body any) string {
 
 func isText(format string) bool {
 	return strings.HasPrefix(format, "text/") || strings.HasSuffix(format, "json") || strings.HasSuffix(format, "xml")
+}
+
+// isBinary reports whether a format is known not to be text, whatever charset its message names.
+func isBinary(format string) bool {
+	return slices.ContainsFunc([]string{"protobuf", "msgpack", "cbor", "avro"}, func(name string) bool { return strings.HasSuffix(format, name) })
 }
 
 func parseContentType(contentType string) (mediaType, charset string) {

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -69,6 +70,12 @@ func toUTF8(data []byte, name string) ([]byte, error) {
 	}
 	if charset == nil && utf8.Valid(data) {
 		return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
+	}
+	switch {
+	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
+		return nil, errors.New("the body is UTF-32 text, which is not read: have the sender use UTF-8")
+	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
+		name = "UTF-16"
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(cmp.Or(charset, unicode.UTF8).NewDecoder()), data)
 	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/xml"
 	"errors"
@@ -21,7 +22,14 @@ func unmarshalXML(data []byte, into any) error {
 	if isPlainList[xml.Unmarshaler, encoding.TextUnmarshaler](into) {
 		return errXMLList
 	}
-	return xml.Unmarshal(data, into)
+	decoder := xml.NewDecoder(bytes.NewReader(data))
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if decoder.Decode(new(struct{})) == nil { // a second root
+		return errXMLList
+	}
+	return nil
 }
 
 // isPlainList reports whether value is or points to a list, other than of bytes, and implements neither interface.

@@ -47,3 +47,13 @@ func TestAnXMLListIsWholeOrRefused(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, cities(list), own)
 }
+
+func TestASecondXMLRootIsNotDropped(t *testing.T) {
+	const root = "<city><name>Bonn</name></city>\n<!-- end -->"
+	_, err := decode[city](message.Message{ContentType: "text/xml", Raw: []byte(root + root)})
+	require.ErrorContains(t, err, "one root")
+
+	got, err := decode[city](message.Message{ContentType: "text/xml", Raw: []byte(root + "\x00")})
+	require.NoError(t, err)
+	assert.Equal(t, city{"Bonn"}, got)
+}
