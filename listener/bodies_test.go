@@ -99,3 +99,20 @@ func TestAMessageBuiltByHandIsSafeToReadAndSettle(t *testing.T) {
 		assert.Equal(t, []bool{true, requeue, !requeue}, []bool{settled, listener.IsRequeue(err), listener.IsReject(err)})
 	}
 }
+
+func TestASwitchGoesByAHeaderThatIsNoText(t *testing.T) {
+	on := listener.OnRequest(echoPlaced)
+	kit := listenOnKit(t, listener.Switch("in", listener.ByHeader("version"), listener.Cases{"2": on, "true": on, "": on}))
+	for _, version := range []any{"2", []byte("2"), int8(2), int64(2), 2.0, true, nil} {
+		_, result := haretest.Ask[placed](kit, "in", placed{}, template.Header("version", version))
+		assert.Equal(t, listener.Acked, result.Outcome, "%T", version)
+	}
+	assert.ErrorContains(t, kit.Deliver("in", placed{}, template.Header("version", 3)).Err, `type "3"`)
+}
+
+func TestASwitchRefusesACaseWithoutAFunction(t *testing.T) {
+	app := haretest.Start(t, config.Default(), haretest.New(t).Option())
+	for _, c := range []listener.Case{{}, listener.On[placed](nil), listener.OnRequest[placed, placed](nil)} {
+		assert.ErrorContains(t, app.Listen(listener.Switch("in", listener.ByType, listener.Cases{"a": c})), `case "a" is nil`)
+	}
+}

@@ -41,7 +41,7 @@ func OnRequest[T, R any](fn func(context.Context, *Message[T]) (R, error)) Case 
 		}
 		return m.reply(ctx, result, m.binding.template.Send)
 	})
-	c.replies = true
+	c.hasFunc, c.replies = fn != nil, true
 	return c
 }
 

@@ -16,6 +16,7 @@ import (
 type Case struct {
 	handle   Handler
 	bodyType reflect.Type
+	hasFunc  bool
 	replies  bool
 }
 
@@ -24,7 +25,7 @@ type Cases map[string]Case
 
 // On returns a case that decodes and handles as [Handle] does.
 func On[T any](fn func(context.Context, *Message[T]) error) Case {
-	return Case{bodyType: reflect.TypeFor[T](), handle: func(ctx context.Context, d *Delivery) error {
+	return Case{bodyType: reflect.TypeFor[T](), hasFunc: fn != nil, handle: func(ctx context.Context, d *Delivery) error {
 		m, err := decode[T](d)
 		if err != nil {
 			return err
@@ -45,8 +46,11 @@ func Switch(queue string, by func(*Delivery) string, cases Cases, opts ...Option
 		}
 		return c.handle(ctx, d)
 	}}
-	for _, c := range cases {
+	for name, c := range cases {
 		l.replies = l.replies || c.replies
+		if !c.hasFunc {
+			l.err = fmt.Errorf("the function of its case %q is nil", name)
+		}
 	}
 	if len(cases) == 0 {
 		l.err = errors.New("it has no cases")
@@ -77,7 +81,13 @@ func ByTypeID(d *Delivery) string { return d.HeaderText(message.TypeIDHeader) }
 // ByType tells types apart by the type property.
 func ByType(d *Delivery) string { return d.Type }
 
-// ByHeader tells types apart by the text of a header.
+// ByHeader tells types apart by a header. A number or a boolean counts as its text, such as "2" or "true".
 func ByHeader(name string) func(*Delivery) string {
-	return func(d *Delivery) string { return d.HeaderText(name) }
+	return func(d *Delivery) string {
+		value := d.Headers[name]
+		if text, ok := wire.Text(value); ok || value == nil {
+			return text
+		}
+		return fmt.Sprint(value)
+	}
 }
