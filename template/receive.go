@@ -66,6 +66,9 @@ func (t *Template) Receive(ctx context.Context, queue string, fn func(context.Co
 		opt(&settings)
 	}
 	r := receiver{poller: t.poller, queue: cmp.Or(queue, t.settings.DefaultReceiveQueue)}
+	if t.topology.PartitionExchange(r.queue) != "" {
+		return false, fmt.Errorf("receive from queue %q: it has partitions, which only a listener can read", r.queue)
+	}
 	began := time.Now()
 	endWait := func(m *message.Message, err error) {
 		if t.telemetry != nil && !began.IsZero() {

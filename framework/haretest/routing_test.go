@@ -199,6 +199,9 @@ func TestAPartitionedQueueIsRoutedAlike(t *testing.T) {
 		require.NoError(t, app.Template().Send(t.Context(), "amq.topic", "k", Order{}, template.OrderKey("a")))
 		run()
 		assert.Equal(t, "ledger a", testapp.Next(t, keys))
+
+		_, err := template.Receive(t.Context(), app.Template(), "ledger", func(context.Context, *template.Received[Order]) error { return nil })
+		assert.ErrorContains(t, err, "only a listener")
 	})
 }
 
