@@ -179,6 +179,21 @@ func TestAStopThatRunsShortOfTimeEndsBetweenProducerBatches(t *testing.T) {
 	r.AwaitReady("work", batches-len(seen)/parts)
 }
 
+func TestAStopDoesNotWaitForRoomThatAPausedPartHolds(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	l, seen := spy(func(*listener.Message[[]byte]) error { return listener.RetryAfter(errBoom, time.Hour) }, listener.OrderByKey())
+	app := r.Start(work+"listener.simple: {shutdown-timeout: 1h, prefetch: 10, max-prefetch-size: 1KB}", l)
+	large := producerBatch(strings.Repeat("x", 1000))
+	r.Publish("work", large, large)
+	testapp.Next(t, seen)
+	testapp.Until(t, func() bool { return status(app).Held == 2 }, "the second batch")
+	paused := make(chan error, 1)
+	go func() { paused <- app.Pause(t.Context(), "work") }() // with no deadline to cut it short
+	require.NoError(t, testapp.Next(t, paused))
+	r.AwaitReady("work", 2)
+}
+
 func TestAStopInsideAProducerBatchKeepsTheOrder(t *testing.T) {
 	t.Parallel()
 	r := testapp.New(t)

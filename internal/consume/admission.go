@@ -62,6 +62,9 @@ func (a *admission) unpack(whole *job) {
 		select {
 		case <-a.freed:
 		case <-time.After(pollInterval):
+			if a.accepting.Err() != nil && a.pool.inFlight.Load() == 0 && a.stalledFor() > shortPause {
+				whole.sub.wantOnly(whole.place - 1) // a stop does not wait for room that a long pause holds
+			}
 		}
 	}
 	if !whole.wanted() {
