@@ -52,7 +52,11 @@ func New(db *sql.DB, dialect Dialect, opts ...Option) *Box[*sql.Tx] {
 	if db == nil {
 		return newBox[*sql.Tx](nil, dialect, opts)
 	}
-	return newBox(sqlstore.Standard(db), dialect, opts)
+	database := sqlstore.Standard(db)
+	if dialect == SQLite {
+		database = sqlstore.TakingTurns(database)
+	}
+	return newBox(database, dialect, opts)
 }
 
 func newBox[Tx any](database sqlstore.Database[Tx], dialect Dialect, opts []Option) *Box[Tx] {

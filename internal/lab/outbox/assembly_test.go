@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"os/exec"
+	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -157,4 +159,26 @@ func TestNoDriverIsLinkedUnasked(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(linked), "framework/outbox")
 	assert.NotRegexp(t, "jackc|mysql|sqlite", string(linked))
+}
+
+func TestWritersToSQLiteTakeTurns(t *testing.T) {
+	t.Parallel()
+	const writers, each = 4, 5
+	dsn := "file:" + filepath.Join(t.TempDir(), "shop.db") + "?_pragma=busy_timeout(20)&_pragma=journal_mode(wal)"
+	kit, box := haretest.New(t), outbox.New(dbtest.Database{Driver: "sqlite", DSN: dsn}.Open(t), outbox.SQLite)
+	haretest.Start(t, config.Default(), kit.Option(), box.Option())
+	var all sync.WaitGroup
+	for range writers {
+		all.Go(func() {
+			for n := range each {
+				assert.NoError(t, box.InTx(t.Context(), func(ctx context.Context, in *sql.Tx) error {
+					time.Sleep(30 * time.Millisecond) // work that outlasts the busy timeout
+					return box.Send(ctx, in, "", "q", n)
+				}))
+			}
+		})
+	}
+	all.Wait()
+	require.NoError(t, box.Flush(testapp.Context(t)))
+	assert.Len(t, haretest.Sent[int](kit, "", "q"), writers*each)
 }
