@@ -3,6 +3,7 @@ package listener_test
 import (
 	"context"
 	"runtime"
+	"strconv"
 	"testing"
 	"time"
 
@@ -140,6 +141,31 @@ func TestAnOrderedMessageKeepsItsAttemptsAndItsPauseThroughRestarts(t *testing.T
 			assert.Empty(t, seen)
 		})
 	}
+}
+
+func TestAShortLivedListenerPassesOnTheAttemptsThatItNeverMet(t *testing.T) {
+	t.Parallel()
+	const keys = 8
+	r := testapp.New(t)
+	l, seen := spy(func(m *number) error {
+		if m.Body == keys {
+			return nil
+		}
+		return listener.RetryAfter(errBoom, time.Hour)
+	}, byRemainder(keys+1))
+	app := r.Start(work, l)
+	r.Fill("work", keys)
+	for range keys {
+		testapp.Next(t, seen)
+	}
+	require.NoError(t, app.Stop(testapp.Context(t)))
+	app = r.Start(work+"listener.simple.prefetch: 1", l)
+	testapp.Until(t, func() bool { return status(app).Held == 1 }, "the first of them")
+	require.NoError(t, app.Stop(testapp.Context(t)))
+
+	r.Start(work, l)
+	r.Publish("work", amqp.Publishing{Body: []byte(strconv.Itoa(keys))})
+	assert.Equal(t, keys, testapp.Next(t, seen).Body)
 }
 
 func TestAnOrderedWindowOutlastsManyReturns(t *testing.T) {

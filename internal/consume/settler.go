@@ -84,7 +84,7 @@ func (s *settler) leaveUnsettled(j *job) {
 	if r := j.standing(); r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
 		j.sub.source.queue.remember(&j.message, r)
 		if s.ordered() && r.attempts > 0 {
-			j.sub.attempts.add(fingerprintOf(j.sub.source.queue.name, &j.raw), r.history)
+			j.sub.attempts.leave(fingerprintOf(j.sub.source.queue.name, &j.raw))
 		}
 	}
 	j.markDropped()

@@ -180,8 +180,8 @@ func (s *subscription) accept(j *job) {
 		j.markDropped()
 		return
 	}
-	if j.raw.Redelivered && from.ordered() {
-		s.attempts.take()
+	if from.ordered() {
+		s.attempts.arrived(j.raw.Redelivered)
 	}
 	from.queue.recall(&j.message)
 	from.sawDelivery(j)
