@@ -1,6 +1,10 @@
 package listener
 
-import "context"
+import (
+	"context"
+
+	"github.com/springhare/springhare/internal/consume"
+)
 
 // handleBatch decodes a batch and calls fn. Compressed bodies may outgrow the
 // memory that the window allows, and fn then gets the batch in several pieces.
@@ -10,10 +14,10 @@ func handleBatch[T any](ctx context.Context, d *Delivery, fn func(context.Contex
 		if messages, rest = decodeSome[T](rest, d.call.BytesPerWorker()); len(messages) == 0 {
 			continue
 		}
-		err := fn(ctx, messages)
 		if whole && len(rest) == 0 {
-			return err
+			return fn(ctx, messages)
 		}
+		err := consume.Protect(func() error { return fn(ctx, messages) }) // a panic fails only this piece
 		for _, m := range messages {
 			if _, failure := m.Settled(); err != nil && failure == nil {
 				m.Fail(err)

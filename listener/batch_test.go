@@ -231,10 +231,10 @@ func TestABatchOfCompressedBodiesComesInPiecesThatFitTheMemory(t *testing.T) {
 	t.Parallel()
 	r := testapp.New(t)
 	sizes := make(chan int, 10)
-	app := r.Start(work+"template.compression: gzip\nlistener.simple: {max-prefetch-size: 1MB, batch-size: 10, batch-timeout: 1h, prefetch: 10}",
+	app := r.Start(work+"template.compression: gzip\nlistener.simple: {max-prefetch-size: 1MB, batch-size: 10, batch-timeout: 1h, prefetch: 10, max-deliveries: 1}",
 		listener.Batch("work", func(_ context.Context, batch []*listener.Message[string]) error {
 			if sizes <- len(batch); batch[0].Body[0] == '4' {
-				return listener.Reject(errBoom)
+				panic(errBoom)
 			}
 			return nil
 		}))

@@ -45,7 +45,7 @@ func (a *admission) push(j *job) {
 	if a.Key == nil && a.ByOrderKey {
 		j.key = wire.OrderKey(j.raw.Headers)
 	} else if a.Key != nil && j.wanted() {
-		if err := protect(func() error { j.key = a.Key(j.newCall()); return nil }); err != nil {
+		if err := Protect(func() error { j.key = a.Key(j.newCall()); return nil }); err != nil {
 			a.parker.setAside(j, err)
 			return
 		}

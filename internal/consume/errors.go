@@ -80,8 +80,8 @@ type panicked struct {
 
 func (p *panicked) Error() string { return fmt.Sprint("panic: ", p.value) }
 
-// protect runs the application's code, and turns a panic into an error.
-func protect(fn func() error) (err error) {
+// Protect runs the application's code, and turns a panic into an error.
+func Protect(fn func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = &panicked{value: value, stack: debug.Stack()}
@@ -93,12 +93,12 @@ func protect(fn func() error) (err error) {
 	return err
 }
 
-// protectApart is protect on a goroutine of its own, which the application's code may end.
+// protectApart is [Protect] on a goroutine of its own, which the application's code may end.
 func protectApart(fn func() error) error {
 	err, done := errExited, make(chan struct{})
 	go func() {
 		defer close(done)
-		err = protect(fn)
+		err = Protect(fn)
 	}()
 	<-done
 	return err

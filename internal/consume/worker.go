@@ -136,7 +136,7 @@ func (w *worker) call(began time.Duration) error {
 		}
 	}
 	w.calling = true
-	err := protect(func() error { return w.Handle(ctx, w.calls) })
+	err := Protect(func() error { return w.Handle(ctx, w.calls) })
 	w.calling = false
 	return err
 }
