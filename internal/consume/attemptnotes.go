@@ -1,7 +1,6 @@
 package consume
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -66,8 +65,6 @@ func (n *attemptNotes) put() {
 		}
 	}
 	if len(note.Numbers) > 0 {
-		ctx, cancel := context.WithTimeout(n.from.closing, orderNoteTimeout)
-		defer cancel()
-		_ = n.from.Transport.PutNote(ctx, n.from.queue.name, note)
+		n.from.putNote(note)
 	}
 }

@@ -20,10 +20,15 @@ func (s *source) orderNoteKind() string { return wire.Clip("order "+s.from, 255)
 // noteOrder tells the next process of the messages that sub leaves in order.
 func (s *source) noteOrder(sub *subscription) {
 	if marks, _ := sub.leaves(); len(marks) > 0 && !sub.gone() {
-		ctx, cancel := context.WithTimeout(s.closing, orderNoteTimeout)
-		defer cancel()
-		_ = s.Transport.PutNote(ctx, s.queue.name, transport.Note{Kind: s.orderNoteKind(), Numbers: marks}) // without it they are sorted
+		s.putNote(transport.Note{Kind: s.orderNoteKind(), Numbers: marks}) // without it they are sorted
 	}
+}
+
+// putNote leaves a note for the next process, which must be able to do without it.
+func (s *source) putNote(note transport.Note) {
+	ctx, cancel := context.WithTimeout(s.closing, orderNoteTimeout)
+	defer cancel()
+	_ = s.Transport.PutNote(ctx, s.queue.name, note)
 }
 
 // hasOrderNote reports whether an earlier process has left messages in order.
