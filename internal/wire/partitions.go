@@ -32,8 +32,10 @@ func IsPartition(name, queue string) bool {
 	return name == PartitionQueue(queue, i, count)
 }
 
+const partitionsSuffix = ".partitions"
+
 // PartitionExchange returns the exchange that shares messages among the partitions of queue.
-func PartitionExchange(queue string) string { return derive(queue, ".partitions") }
+func PartitionExchange(queue string) string { return derive(queue, partitionsSuffix) }
 
 // UnkeyedExchange returns the exchange that takes queue's messages with no
 // order key. Its name is the broker's record of the count.

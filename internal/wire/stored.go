@@ -67,7 +67,7 @@ type Origin struct {
 func OriginOf(d *amqp.Delivery) Origin {
 	attempts, returned := Int(d.Headers[HeaderAttempts])
 	if !returned { // a policy can make the broker deliver a delayed send before it is due
-		return Origin{Exchange: d.Exchange, Key: d.RoutingKey, Due: timeIn(d.Headers, headerDelayDue), Expiration: d.Expiration}
+		return Origin{Exchange: sentTo(d), Key: d.RoutingKey, Due: timeIn(d.Headers, headerDelayDue), Expiration: d.Expiration}
 	}
 	exchange, _ := Text(d.Headers[HeaderExchange])
 	key, _ := Text(d.Headers[HeaderKey])
@@ -77,6 +77,14 @@ func OriginOf(d *amqp.Delivery) Origin {
 		Exchange: exchange, Key: key, Attempts: count(attempts), Requeues: count(min(requeues, attempts)),
 		Due: timeIn(d.Headers, HeaderDue), Expiration: expiration, Returned: true,
 	}
+}
+
+// sentTo returns the exchange that the sender named. What is sent to a partitioned queue's name arrives through its exchange.
+func sentTo(d *amqp.Delivery) string {
+	if strings.HasSuffix(d.Exchange, partitionsSuffix) && d.Exchange == PartitionExchange(d.RoutingKey) {
+		return ""
+	}
+	return d.Exchange
 }
 
 // timeIn reads a header of Unix milliseconds. It returns zero if there is none.
