@@ -15,6 +15,7 @@ import (
 	"github.com/springhare/springhare/framework/internal/assembly"
 	"github.com/springhare/springhare/internal/codec"
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/relay"
 	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/transport"
 )
@@ -34,6 +35,7 @@ type Kit struct {
 	changed chan struct{} // closed and replaced at each change
 	codec   *codec.Codec  // nil until the application is built
 	closed  bool
+	relays  []*relay.Relay // of the application's outboxes
 
 	subscriptions []*subscription
 	lastTag       uint64
@@ -61,6 +63,10 @@ func (k *Kit) Option() framework.Option {
 		p.Until = func(time.Time) time.Duration { return 0 }
 		p.HandlerMiddleware = slices.Insert(p.HandlerMiddleware, 0, k.aroundHandler)
 		p.Observers = append(p.Observers, k.observe)
+		p.Attach = append(p.Attach, func(g assembly.Gauges) (func(), error) {
+			k.change(func() { k.relays = g.Relays })
+			return func() { k.change(func() { k.relays = nil }) }, nil
+		})
 		p.Transport = func(o link.Options, registry *topology.Registry) transport.Transport {
 			k.mu.Lock()
 			defer k.mu.Unlock()
@@ -103,6 +109,11 @@ func (k *Kit) change(fn func()) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	fn()
+	k.notify()
+}
+
+// notify wakes whoever waits. The caller has the lock.
+func (k *Kit) notify() {
 	close(k.changed)
 	k.changed = make(chan struct{})
 }
@@ -133,4 +144,15 @@ func (k *Kit) converters() *codec.Codec {
 		k.t.Fatal("haretest: no application has been built with the kit's Option")
 	}
 	return k.codec
+}
+
+// awaitOutboxes reports whether their relays have tried to send each committed row before the context ends.
+func (k *Kit) awaitOutboxes(ctx context.Context) bool {
+	k.mu.Lock()
+	relays := k.relays
+	k.mu.Unlock()
+	for _, r := range relays {
+		r.AwaitTried(ctx)
+	}
+	return ctx.Err() == nil
 }

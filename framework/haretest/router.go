@@ -22,15 +22,15 @@ var builtInExchanges = map[string]string{
 // router finds the queues that a message reaches, as the broker would.
 type router struct {
 	config.Topology
-	// listened are queues that have a listener, and so exist even if the topology lacks them.
-	listened []string
+	// unlisted are queues that exist even if the topology lacks them: those with a listener, and parking queues in use.
+	unlisted []string
 }
 
 func (r router) queue(name string) (config.Queue, bool) {
 	if i := slices.IndexFunc(r.Queues, func(q config.Queue) bool { return q.Name == name }); i >= 0 {
 		return r.Queues[i], true
 	}
-	return config.Queue{}, slices.Contains(r.listened, name)
+	return config.Queue{}, slices.Contains(r.unlisted, name)
 }
 
 // exchange also knows one that a binding names and the topology does not describe, but not its type.

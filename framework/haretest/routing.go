@@ -28,6 +28,7 @@ type routing struct {
 	// queued are the messages that are in a queue or with a listener, oldest first.
 	queued  []*tracked
 	replies map[string]*amqp.Delivery // by the address of each open request
+	parking map[string]bool           // the parking queues that have had a message
 }
 
 // timer is something that the broker would do later. It runs under the kit's lock.
@@ -60,9 +61,9 @@ func (r *routing) advance(end time.Duration) bool {
 }
 
 func (k *Kit) router() router {
-	r := router{Topology: k.routing.registry.Listed()}
+	r := router{Topology: k.routing.registry.Listed(), unlisted: slices.Collect(maps.Keys(k.routing.parking))}
 	for _, s := range k.subscriptions {
-		r.listened = append(r.listened, s.queue)
+		r.unlisted = append(r.unlisted, s.queue)
 	}
 	return r
 }
@@ -79,11 +80,12 @@ func (k *Kit) routeSend(send *publish.Send) error {
 	if send.Delay == 0 {
 		return k.enqueue(d)
 	}
-	if _, err := k.router().route(&d); err != nil && !errors.Is(err, wire.ErrUnroutable) {
+	// A binding may still come in time, but a queue that is named must exist now.
+	if _, err := k.router().route(&d); err != nil && (!errors.Is(err, wire.ErrUnroutable) || d.Exchange == "" && send.Mandatory) {
 		return err
 	}
 	k.routing.after(send.Delay, func() {
-		if err := k.enqueue(d); err != nil {
+		if err := k.enqueue(d); err != nil && send.Mandatory {
 			k.t.Errorf("haretest: the delayed message to exchange %q with key %q is due: %v", d.Exchange, d.RoutingKey, err)
 		}
 	})
@@ -151,9 +153,7 @@ func (k *Kit) deadLetter(queue string, d amqp.Delivery, reason string) {
 		delete(headers, "CC")
 	}
 	d.Exchange, d.Headers, d.Expiration, d.Redelivered = exchange, headers, "", false
-	if errors.Is(k.enqueue(d), wire.ErrUnroutable) && exchange == "" && d.RoutingKey == wire.ParkingQueue(queue) {
-		k.receivable[d.RoutingKey] = append(k.receivable[d.RoutingKey], d) // a parking queue that comes with its queue
-	}
+	_ = k.enqueue(d)
 }
 
 // afterAttempt does what the broker would once a listener has delayed or rejected a message.
@@ -161,6 +161,8 @@ func (k *Kit) afterAttempt(m *tracked, a Attempt) {
 	switch {
 	case a.Outcome == listener.Rejected:
 		k.deadLetter(m.queue, m.present, "rejected")
+	case a.Delay < m.awaited:
+		m.awaited -= a.Delay
 	case a.Delay > 0 && m.routed:
 		m.delayed = true
 		k.routing.after(a.Delay, func() { m.delayed = false })
@@ -184,8 +186,15 @@ func (k *Kit) routeRequest(ctx context.Context, send *publish.Send) (reply *amqp
 		k.routing.replies[d.ReplyTo] = nil
 		copies, err = k.copiesOf(d)
 	})
+	deadline, _ := ctx.Deadline()
 	for _, m := range copies {
+		k.change(func() { m.awaited = time.Until(deadline) })
 		k.deliverUntil(ctx, []*tracked{m}, (*tracked).idle)
+	}
+	var answered bool
+	k.change(func() { answered = k.routing.replies[d.ReplyTo] != nil })
+	if !answered {
+		k.awaitOutboxes(ctx) // where an inbox puts its reply
 	}
 	// A listener that replies tells the requester of a failure only after it has settled the request.
 	telling, cancel := context.WithTimeout(ctx, time.Second)
@@ -195,6 +204,9 @@ func (k *Kit) routeRequest(ctx context.Context, send *publish.Send) (reply *amqp
 	})
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	for _, m := range copies {
+		m.awaited = 0
+	}
 	k.routing.queued = append(k.routing.queued, copies...)
 	if reply = k.routing.replies[d.ReplyTo]; reply == nil && err == nil {
 		err = fmt.Errorf("%w: no listener has replied, and no call of haretest.Answer matches the request", wire.ErrNoReply)

@@ -205,6 +205,76 @@ func TestAPartitionedQueueIsRoutedAlike(t *testing.T) {
 	})
 }
 
+func TestASendToAPartitionedQueuesNameKeepsItsAddress(t *testing.T) {
+	onBoth(t, "topology.queues: [{name: ledger, partitions: 2}]", func(t *testing.T, app *framework.App, run func()) {
+		addresses := make(chan string, 2)
+		require.NoError(t, app.Listen(
+			listener.Handle("ledger", func(_ context.Context, m *order) error {
+				addresses <- m.Exchange + "/" + m.RoutingKey
+				return listener.Reject(errDown)
+			}),
+			listener.Handle("ledger.dlq", func(_ context.Context, m *order) error {
+				addresses <- m.HeaderText("x-original-exchange") + "/" + m.HeaderText("x-original-routingKey")
+				return nil
+			})))
+		require.NoError(t, app.Template().Send(t.Context(), "", "ledger", Order{}, template.OrderKey("a")))
+		run()
+		assert.Equal(t, []string{"/ledger", "/ledger"}, []string{testapp.Next(t, addresses), testapp.Next(t, addresses)})
+	})
+}
+
+func TestParkingQueuesExistAlike(t *testing.T) {
+	const settings = "topology.queues: [{name: ledger, partitions: 2}, {name: quorum, type: quorum}, {name: classic}]"
+	onBoth(t, settings, func(t *testing.T, app *framework.App, run func()) {
+		tmpl := app.Template()
+		require.NoError(t, tmpl.Send(t.Context(), "", "quorum.dlq", 1))
+		require.NoError(t, tmpl.Send(t.Context(), "", "ledger.dlq", 2))
+		require.ErrorIs(t, tmpl.Send(t.Context(), "", "classic.dlq", 0), template.ErrUnroutable)
+
+		require.NoError(t, tmpl.Send(t.Context(), "", "ledger", 3, template.Expiration(time.Millisecond)))
+		require.NoError(t, app.Listen(listener.Handle("classic", func(context.Context, *listener.Message[int]) error { return listener.Reject(errDown) })))
+		require.NoError(t, tmpl.Send(t.Context(), "", "classic", 4))
+		run()
+		require.Eventually(t, func() bool { return tmpl.Send(t.Context(), "", "classic.dlq", 5) == nil }, time.Minute, 10*time.Millisecond)
+
+		bodies := make(chan int, 5)
+		require.NoError(t, app.Listen(listener.Handle("quorum.dlq", func(_ context.Context, m *listener.Message[int]) error {
+			bodies <- m.Body
+			return nil
+		}, listener.AlsoFrom("ledger.dlq", "classic.dlq"))))
+		run()
+		var got []int
+		for range cap(bodies) {
+			got = append(got, testapp.Next(t, bodies))
+		}
+		assert.ElementsMatch(t, []int{1, 2, 3, 4, 5}, got)
+	})
+}
+
+func TestADelayedSendToNoQueueEndsAlike(t *testing.T) {
+	onBoth(t, "", func(t *testing.T, app *framework.App, run func()) {
+		require.ErrorIs(t, app.Template().Send(t.Context(), "", "none", 1, template.Delay(time.Millisecond)), template.ErrUnroutable)
+		require.NoError(t, app.Template().Send(t.Context(), "", "none", 1, template.Delay(time.Millisecond), template.Mandatory(false)))
+		run()
+	})
+}
+
+func TestARoutedRequestHasTheRetriesThatItsCallerWaitsFor(t *testing.T) {
+	const settings = "template.reply-timeout: 1m\nlistener.simple.retry.delays: [40s, 40s]"
+	app := haretest.Start(t, load(t, settings), haretest.New(t, haretest.Routing()).Option())
+	require.NoError(t, app.Listen(listener.Reply("in", func(_ context.Context, m *listener.Message[int]) (int, error) {
+		if m.Attempt < m.Body {
+			return 0, errDown
+		}
+		return m.Attempt, nil
+	})))
+	attempt, err := template.Request[int](t.Context(), app.Template(), "", "in", 2)
+	require.NoError(t, err)
+	assert.Equal(t, 2, attempt)
+	_, err = template.Request[int](t.Context(), app.Template(), "", "in", 3)
+	assert.ErrorIs(t, err, template.ErrNoReply)
+}
+
 func TestARoutedRequesterHearsOfAFailureThatIsSlowToSend(t *testing.T) {
 	slow := framework.SendMiddleware(func(next template.Sender) template.Sender {
 		return func(ctx context.Context, out *template.Outgoing) error {

@@ -2,6 +2,7 @@ package haretest
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"time"
@@ -19,12 +20,12 @@ type Option func(*Kit)
 // A send that no queue takes then fails as it would on a broker. A request goes to
 // its listener at once, and other messages wait in their queues for [Kit.Run].
 func Routing() Option {
-	return func(k *Kit) { k.routing = &routing{replies: map[string]*amqp.Delivery{}} }
+	return func(k *Kit) { k.routing = &routing{replies: map[string]*amqp.Delivery{}, parking: map[string]bool{}} }
 }
 
 // Run gives routed messages to their listeners, and then those that the listeners
-// send, until none is left. It does not wait for a delay or an expiry, but moves
-// the kit's own clock to it, so messages come in the order that they would on a broker.
+// send, also through an outbox, until none is left. It does not wait for a delay or an expiry,
+// but moves the kit's own clock to it, so messages come in the order that they would on a broker.
 //
 // It returns the result of each message that a listener has had since the last
 // run, by time of arrival. A message for a queue with no listener stays there for [template.Receive].
@@ -51,6 +52,11 @@ func (k *Kit) run(end time.Duration, bounded bool) (results []Result) {
 	for step, more := 0, true; more; step++ {
 		if step == maxSteps {
 			k.t.Fatalf("haretest: messages still cause others after %d steps; if they are meant to, use RunFor", maxSteps)
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
+		relayed := k.awaitOutboxes(ctx)
+		if cancel(); !relayed {
+			k.t.Fatalf("haretest: an outbox has not been relayed in %s: a transaction of the test may be holding its database", waitLimit)
 		}
 		var round []*tracked
 		k.change(func() {

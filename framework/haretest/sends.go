@@ -124,6 +124,7 @@ func (s standIn) Publish(ctx context.Context, send *publish.Send) error {
 	if !closed && failure == nil {
 		k.sent = append(k.sent, Message[[]byte]{Message: m, Delay: send.Delay})
 	}
+	k.notify() // a requester may be waiting for this
 	k.mu.Unlock()
 	if closed {
 		return fmt.Errorf("%w: %w", wire.ErrNotSent, wire.ErrClosed)

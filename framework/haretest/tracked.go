@@ -37,7 +37,8 @@ type tracked struct {
 	// The rest is for a message that the kit has routed, which keeps to the kit's clock.
 	routed, delayed bool
 	arrived         time.Duration
-	reported        int // the calls and attempts that a run has returned
+	awaited         time.Duration // how much longer a requester waits; retries that are due by then come at once
+	reported        int           // the calls and attempts that a run has returned
 }
 
 // deliverable reports whether the message is in its queue and due.

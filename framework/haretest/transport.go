@@ -77,9 +77,12 @@ func (s standIn) Park(_ context.Context, queue string, d *amqp.Delivery, why wir
 	k, parking := s.kit, wire.ParkingQueue(queue)
 	parked := asDelivery("", parking, wire.Parked(d, why, s.FrameSize()))
 	k.change(func() {
-		if k.routing == nil || k.enqueue(parked) != nil {
+		if k.routing == nil {
 			k.receivable[parking] = append(k.receivable[parking], parked)
+			return
 		}
+		k.routing.parking[parking] = true
+		_ = k.enqueue(parked) // the queue exists now
 	})
 	return nil
 }

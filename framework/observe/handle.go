@@ -70,7 +70,7 @@ func (o *observer) aroundHandler(next listener.Handler) listener.Handler {
 
 // startMessage continues the sender's trace.
 func (o *observer) startMessage(ctx context.Context, op *operation, d *listener.Delivery) (context.Context, trace.Span) {
-	ctx, span := o.tracer.Start(o.propagator().Extract(ctx, headerReader(d.Headers)), op.spanName, op.spanOptions...)
+	ctx, span := o.tracer.Start(o.InTrace(ctx, d.Headers), op.spanName, op.spanOptions...)
 	if span.IsRecording() {
 		span.SetAttributes(append(describe(&d.Message, d.Queue),
 			attemptKey.Int(d.Attempt), semconv.RabbitMQMessageDeliveryTagKey.Int64(int64(d.Tag())))...)
@@ -90,7 +90,7 @@ func (o *observer) countConsumed(ctx context.Context, op *operation, d *listener
 func (o *observer) startBatch(ctx context.Context, op *operation, d *listener.Delivery) (context.Context, trace.Span) {
 	var links []trace.Link
 	for _, member := range d.Batch() {
-		sender := trace.SpanContextFromContext(o.propagator().Extract(ctx, headerReader(member.Headers)))
+		sender := trace.SpanContextFromContext(o.InTrace(ctx, member.Headers))
 		// The parts of a producer batch follow each other, and have the same sender.
 		if sender.IsValid() && (len(links) == 0 || !links[len(links)-1].SpanContext.Equal(sender)) {
 			links = append(links, trace.Link{SpanContext: sender})
@@ -99,6 +99,11 @@ func (o *observer) startBatch(ctx context.Context, op *operation, d *listener.De
 	}
 	return o.tracer.Start(ctx, op.spanName, append(slices.Clip(op.spanOptions), trace.WithLinks(links...),
 		trace.WithAttributes(semconv.MessagingDestinationName(validText(d.Queue)), semconv.MessagingBatchMessageCount(len(d.Batch()))))...)
+}
+
+// InTrace returns ctx with the sender's span and baggage.
+func (o *observer) InTrace(ctx context.Context, headers map[string]any) context.Context {
+	return o.propagator().Extract(ctx, headerReader(headers))
 }
 
 // headerReader lets a propagator read a message's headers, whether they came as text or as bytes.

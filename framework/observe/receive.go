@@ -46,7 +46,7 @@ func (o *observer) linkedOptions(op *operation, queue string, m *message.Message
 	if m == nil {
 		return append(options, trace.WithAttributes(semconv.MessagingDestinationName(validText(queue))))
 	}
-	if sender := trace.LinkFromContext(o.propagator().Extract(context.Background(), headerReader(m.Headers))); sender.SpanContext.IsValid() {
+	if sender := trace.LinkFromContext(o.InTrace(context.Background(), m.Headers)); sender.SpanContext.IsValid() {
 		options = append(options, trace.WithLinks(sender))
 	}
 	return append(options, trace.WithAttributes(describe(m, queue)...))

@@ -153,6 +153,24 @@ func TestLogLinesAboutAMessageHaveItsSpan(t *testing.T) {
 	}
 }
 
+func TestAMessageThatNoHandlerHasHadStaysInItsSendersTrace(t *testing.T) {
+	b, kit, log := newBackend(t), haretest.New(t, haretest.Routing()), tracedLog{spans: new(sync.Map)}
+	app := haretest.Start(t, config.Default(), kit.Option(), b.option, framework.Logger(slog.New(log)))
+	require.NoError(t, app.Listen(listener.Handle("in", succeed,
+		listener.OrderBy(func(*number) string { panic("no key") }),
+		listener.Recover(func(ctx context.Context, _ *listener.Delivery, _ error) error {
+			slog.New(log).InfoContext(ctx, "recovering")
+			return nil
+		}))))
+	require.NoError(t, app.Template().Send(t.Context(), "", "in", 1))
+	kit.Run()
+
+	for _, line := range []string{"recovering", "gave up on a message"} {
+		got, _ := log.spans.Load(line)
+		assert.Equal(t, b.named("send amq.default")[0].SpanContext().WithRemote(true), got, line)
+	}
+}
+
 // stalledExporter holds up the end of every span.
 type stalledExporter struct {
 	sdktrace.SpanExporter

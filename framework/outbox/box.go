@@ -83,7 +83,7 @@ func (b *Box[Tx]) attach(shared deps.Shared, t *template.Template) (*relay.Relay
 	}
 	r := relay.New(relay.Options{
 		Store: b.store, Create: b.settings.create, PollInterval: b.settings.poll,
-		Transport: shared.Transport, MaxInFlight: shared.Config.Template.MaxInFlight, Log: shared.Log,
+		Transport: shared.Transport, MaxInFlight: shared.Config.Template.MaxInFlight, Log: shared.Log, InTrace: shared.InTrace,
 		Publish: func(ctx context.Context, m *wire.Envelope, done func(error)) (*publish.Send, error) {
 			return friend.Of[template.Template]().SendStored(ctx, t, m, done)
 		},

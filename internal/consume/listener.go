@@ -109,9 +109,11 @@ func (l *listener) report(level slog.Level, msg string, c *Call, err error, attr
 	if stack := stackOf(err); stack != "" {
 		attrs = append(attrs, slog.String("stack", stack))
 	}
-	ctx := context.Background()
+	var ctx context.Context
 	if own := c.logContext.Load(); own != nil {
 		ctx = context.WithoutCancel(*own)
+	} else { // the handler has not had it
+		ctx = l.InTrace(context.Background(), c.Raw().Headers)
 	}
 	l.throttle.LogContext(ctx, level, msg, err, append(attrs,
 		slog.String("queue", c.Queue()), slog.String("message_id", c.Raw().MessageId), slog.Int("attempt", c.Attempt))...)

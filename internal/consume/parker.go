@@ -79,7 +79,7 @@ func (p *parker) recoverOrPark(j *job) (transport.Verdict, Outcome, error) {
 	q, f := j.sub.source.queue, j.failed
 	// A recoverer cannot be given a body past the inbound limit, which would then be lost.
 	if p.Recover != nil && !f.declined && !wire.IsStandIn(j.raw.Body) {
-		err := protectApart(func() error { return p.Recover(p.settling, f.call, f.cause) })
+		err := protectApart(func() error { return p.Recover(p.InTrace(p.settling, j.raw.Headers), f.call, f.cause) })
 		if f.declined = IsReject(err); !f.declined {
 			return transport.Ack, Recovered, err
 		}
@@ -96,7 +96,7 @@ func (p *parker) tellGaveUp(c *Call, cause error) {
 	if p.GaveUp == nil {
 		return
 	}
-	if err := protectApart(func() error { return p.GaveUp(p.settling, c, cause) }); err != nil {
+	if err := protectApart(func() error { return p.GaveUp(p.InTrace(p.settling, c.Raw().Headers), c, cause) }); err != nil {
 		p.report(slog.LevelWarn, "the requester could not be told of the failure", c, err)
 	}
 }

@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -228,7 +229,8 @@ func (s *settler) copyBack(j *job, delay time.Duration) {
 		return
 	}
 	if err := j.sub.source.queue.copyBack(s.settling, &j.message, delay); err != nil {
-		s.throttle.Log(slog.LevelWarn, "a failed message waits in this process, since the broker did not take its copy", err)
+		ctx := s.InTrace(context.Background(), j.raw.Headers)
+		s.throttle.LogContext(ctx, slog.LevelWarn, "a failed message waits in this process, since the broker did not take its copy", err)
 		j.keptAt = time.Now()
 		s.postpone(j)
 		return

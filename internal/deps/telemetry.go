@@ -15,4 +15,14 @@ type Telemetry interface {
 	Received(ctx context.Context, queue string, began time.Time, m *message.Message, err error)
 	// Process calls handle, which decodes and handles a message that Receive has fetched.
 	Process(ctx context.Context, queue string, m *message.Message, handle func(context.Context) error) error
+	// InTrace returns ctx in the trace that a message's headers name.
+	InTrace(ctx context.Context, headers map[string]any) context.Context
+}
+
+// InTrace is that of [Telemetry]. Without telemetry it returns ctx.
+func (s Shared) InTrace(ctx context.Context, headers map[string]any) context.Context {
+	if s.Telemetry == nil {
+		return ctx
+	}
+	return s.Telemetry.InTrace(ctx, headers)
 }

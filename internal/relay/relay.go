@@ -36,6 +36,8 @@ type Options struct {
 	// MaxInFlight is the template's, which the relay shares with the service's other sends.
 	MaxInFlight int
 	Log         *slog.Logger
+	// InTrace returns ctx in the trace that a message's headers name.
+	InTrace func(ctx context.Context, headers map[string]any) context.Context
 }
 
 // Relay is one replica's part in relaying. It starts once and stops once.
@@ -120,6 +122,18 @@ func (r *Relay) Flush(ctx context.Context) error {
 		return errors.Join(err, errors.New("a row is refused: "+refusal))
 	}
 	return err
+}
+
+// AwaitTried waits until each row that is not delayed has been sent, or is held behind a
+// refusal. It also returns if the database fails or the context ends. It is for the test kit.
+func (r *Relay) AwaitTried(ctx context.Context) {
+	r.Wake(Committed)
+	for {
+		b, err := r.Store.Backlog(ctx)
+		if err != nil || b.Count == 0 || (b.LowestID == 0 && b.Refused > 0) || !task.Sleep(ctx, 5*time.Millisecond) {
+			return
+		}
+	}
 }
 
 // broker reports whether the publishing connection is up, and whether the broker blocks it.

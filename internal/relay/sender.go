@@ -49,8 +49,9 @@ type sender struct {
 }
 
 type outcome struct {
-	row *sqlstore.Row
-	err error
+	row     *sqlstore.Row
+	headers map[string]any
+	err     error
 }
 
 func newSender(r *Relay, holder string) *sender {
@@ -136,7 +137,7 @@ func (s *sender) publish(ctx context.Context) {
 		w.inFlight++
 		m, err := sqlstore.Decode(row.Message)
 		if err != nil {
-			s.outcomes <- outcome{row, err}
+			s.outcomes <- outcome{row: row, err: err}
 			continue
 		}
 		if route := s.routes[row]; route != nil {
@@ -148,7 +149,7 @@ func (s *sender) publish(ctx context.Context) {
 			if err != nil {
 				err = fmt.Errorf("message %q to exchange %q with key %q: %w", m.Publishing.MessageId, m.Exchange, m.Key, err)
 			}
-			s.outcomes <- outcome{row, err}
+			s.outcomes <- outcome{row, m.Publishing.Headers, err}
 		}
 		send, err := s.relay.Publish(ctx, m, done)
 		if err != nil {
@@ -188,7 +189,8 @@ func (s *sender) settle(o outcome) {
 	case s.isOutage(o.err):
 		w.ready.Push(row)
 	default:
-		s.relay.monitor.log.Log(slog.LevelError, "the broker did not take a row, which will be tried again", o.err, slog.Int64("row", row.ID))
+		ctx := s.relay.InTrace(context.Background(), o.headers)
+		s.relay.monitor.log.LogContext(ctx, slog.LevelError, "the broker did not take a row, which will be tried again", o.err, slog.Int64("row", row.ID))
 		s.setAside(append([]*sqlstore.Row{row}, w.takeKey(row.OrderKey)...))
 		pause := min(firstPause<<min(row.Attempts, 16), longestPause)
 		s.refusals = append(s.refusals, sqlstore.Refusal{ID: row.ID, Attempts: row.Attempts + 1, Pause: pause, Cause: o.err})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"log/slog"
 	"os/exec"
 	"path/filepath"
 	"sync"
@@ -60,6 +61,60 @@ func TestWithTheKit(t *testing.T) {
 	require.Len(t, sent, 2)
 	assert.Equal(t, 42, sent[0].Body)
 	assert.Equal(t, "k", sent[0].OrderKey)
+}
+
+func TestTheKitRoutesThroughTheBox(t *testing.T) {
+	t.Parallel()
+	kit, box := haretest.New(t, haretest.Routing()), inMemory(t)
+	app := haretest.Start(t, config.Default(), kit.Option(), box.Option())
+	require.NoError(t, app.Listen(
+		doubler(box),
+		inbox.Handle(box, "out", func(ctx context.Context, tx *sql.Tx, m *number) error {
+			require.NoError(t, box.Send(ctx, tx, "", "refused", m.Body))
+			return box.Send(ctx, tx, "", "last", m.Body)
+		}),
+		inbox.Reply(box, "last", func(_ context.Context, _ *sql.Tx, m *number) (int, error) {
+			return m.Body + 1, nil
+		}, listener.SendTo("", "end")),
+		listener.Handle("end", func(context.Context, *number) error { return nil })))
+
+	require.NoError(t, app.Template().Send(t.Context(), "", "in", 21))
+	var queues []string
+	for _, result := range kit.Run() {
+		queues = append(queues, result.Queue)
+	}
+	assert.Equal(t, []string{"in", "out", "last", "end"}, queues)
+
+	reply, err := template.Request[int](t.Context(), app.Template(), "", "last", 1)
+	require.NoError(t, err)
+	assert.Equal(t, 2, reply)
+}
+
+// tracedLines passes on the trace in the context of each error that is logged.
+type tracedLines struct {
+	slog.Handler
+	traces chan trace.TraceID
+}
+
+func (tracedLines) Enabled(_ context.Context, level slog.Level) bool { return level == slog.LevelError }
+func (l tracedLines) WithAttrs([]slog.Attr) slog.Handler             { return l }
+func (l tracedLines) Handle(ctx context.Context, _ slog.Record) error {
+	select {
+	case l.traces <- trace.SpanContextFromContext(ctx).TraceID():
+	default:
+	}
+	return nil
+}
+
+func TestARefusalIsLoggedInItsSendersTrace(t *testing.T) {
+	t.Parallel()
+	box, log := inMemory(t), tracedLines{traces: make(chan trace.TraceID, 1)}
+	haretest.Start(t, config.Default(), haretest.New(t, haretest.Routing()).Option(), box.Option(), observe.OpenTelemetry(), framework.Logger(slog.New(log)))
+	caller := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}})
+	require.NoError(t, box.InTx(trace.ContextWithSpanContext(t.Context(), caller), func(ctx context.Context, tx *sql.Tx) error {
+		return box.Send(ctx, tx, "", "none", 1)
+	}))
+	assert.Equal(t, caller.TraceID(), testapp.Next(t, log.traces))
 }
 
 func TestTelemetry(t *testing.T) {
