@@ -156,12 +156,8 @@ func (c *Codec) unmarshal(data []byte, mediaType, charset string, body reflect.V
 	if err != nil {
 		return err
 	}
-	if named, err := lookUpCharset(charset); err != nil {
+	if data, err = textFor(format, data, charset); err != nil {
 		return err
-	} else if named != nil && !isBinary(format) || isText(format) {
-		if data, err = toUTF8(data, charset); err != nil {
-			return err
-		}
 	}
 	if strings.HasSuffix(format, "xml") {
 		data, err = dropXMLCharset(data), checkXMLReferences(data)

@@ -60,7 +60,7 @@ func TestOneValueInEveryWrapping(t *testing.T) {
 		"a mark and a name":           {ContentEncoding: "utf-8-sig", Raw: []byte("\uFEFF" + plain)},
 		"UTF-16 by its mark":          {Raw: wide(unicode.BigEndian, unicode.UseBOM, plain)},
 		"UTF-16 from Java":            {ContentEncoding: "UTF-16", Raw: wide(unicode.BigEndian, unicode.UseBOM, plain)},
-		"UTF-16 from .NET":            {ContentEncoding: "utf-16", Raw: wide(unicode.LittleEndian, unicode.IgnoreBOM, plain)},
+		"UTF-16BE":                    {ContentEncoding: "UTF-16BE", Raw: wide(unicode.BigEndian, unicode.IgnoreBOM, plain)},
 		"Node's utf16le":              {ContentEncoding: "utf16le", Raw: wide(unicode.LittleEndian, unicode.IgnoreBOM, plain)},
 		"ascii":                       {ContentEncoding: "ascii", Raw: []byte(plain)},
 		"Python's name":               {ContentEncoding: "latin_1", Raw: []byte(latin)},
@@ -144,8 +144,9 @@ func TestNoHandlerGetsMangledText(t *testing.T) {
 		"not valid utf8":      {ContentEncoding: "utf8", Raw: []byte("\uFEFF{\"name\":\"K\xf6ln\"}")},
 		"not valid ascii":     {ContentEncoding: "ascii", Raw: []byte("{\"name\":\"K\xf6ln\"}")},
 		"not valid Shift_JIS": {ContentEncoding: "Shift_JIS", Raw: []byte("{\"name\":\"\x81\"}")},
-		"not valid UTF-16":    {ContentEncoding: "UTF-16", Raw: []byte("{\x00}")},
-		"valid UTF-16 text":   {Raw: []byte("\xff\xfe{\x00}")},
+		"not valid UTF-16":    {ContentEncoding: "UTF-16", Raw: []byte("\xff\xfe{\x00}")},
+		"U+FFFD":              {ContentEncoding: "UTF-16LE", Raw: wide(unicode.LittleEndian, unicode.IgnoreBOM, "{\"name\":\"K\uFFFDln\"}")},
+		"or UTF-16 text":      {Raw: []byte("\xff\xfe{\x00}")},
 		"UTF-32":              {Raw: []byte("\xff\xfe\x00\x00{\x00\x00\x00}\x00\x00\x00")},
 		"application/x-bz2":   {Headers: map[string]any{"compression": "application/x-bz2"}, Raw: []byte("BZh")},
 		"AMQP 1.0":            {Type: "amqp-1.0", Raw: []byte("\x00\x53\x77\xc1\x01\x00")},
@@ -156,6 +157,22 @@ func TestNoHandlerGetsMangledText(t *testing.T) {
 		_, err = decode[string](m)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestUTF16WithNoMarkIsReadOnlyAsJSONOrXML(t *testing.T) {
+	for contentType, text := range map[string]string{message.JSON: `{"name":"Köln"}`, "text/xml": declaring("utf-16", "Köln")} {
+		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+			m := message.Message{ContentType: contentType, ContentEncoding: "utf-16", Raw: wide(order, unicode.IgnoreBOM, text)}
+			got, err := decode[city](m)
+			require.NoError(t, err)
+			assert.Equal(t, city{"Köln"}, got)
+			_, err = decode[string](m)
+			assert.ErrorContains(t, err, "no byte order mark")
+		}
+	}
+	empty, err := decode[string](message.Message{ContentEncoding: "UTF-16"})
+	require.NoError(t, err)
+	assert.Empty(t, empty)
 }
 
 func TestEscapedSurrogates(t *testing.T) {

@@ -34,8 +34,11 @@ func lookUpCharset(name string) (encoding.Encoding, error) {
 	}
 	dashed := strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "_", "-"))
 	joined := strings.ReplaceAll(dashed, "-", "")
-	if joined == "utf8" || joined == "utf8sig" {
+	switch joined {
+	case "utf8", "utf8sig":
 		return nil, nil
+	case "utf16", "csutf16":
+		return markedUTF16, nil
 	}
 	for _, spelling := range []string{cmp.Or(ianaNames[joined], name), dashed, joined} {
 		if charset, _ := ianaindex.IANA.Encoding(spelling); charset != nil {
@@ -49,37 +52,51 @@ func lookUpCharset(name string) (encoding.Encoding, error) {
 }
 
 // ianaNames are for usual names that the indexes lack, or take for another charset.
-var ianaNames = map[string]string{
-	"ascii": "US-ASCII", "iso88591": "ISO-8859-1", "utf16": "UTF-16", "utf16le": "UTF-16LE", "utf16be": "UTF-16BE",
+var ianaNames = map[string]string{"ascii": "US-ASCII", "iso88591": "ISO-8859-1", "utf16le": "UTF-16LE", "utf16be": "UTF-16BE"}
+
+var (
+	ascii, _ = ianaindex.IANA.Encoding("US-ASCII")
+	// markedUTF16 needs a byte order mark. Without one, Java means big-endian and .NET little-endian.
+	markedUTF16 = unicode.UTF16(unicode.BigEndian, unicode.ExpectBOM)
+)
+
+// textFor returns what the converter of a format is given: UTF-8, unless the body may be binary.
+func textFor(format string, data []byte, name string) ([]byte, error) {
+	switch charset, err := lookUpCharset(name); {
+	case err != nil:
+		return nil, err
+	case !isText(format) && (charset == nil || isBinary(format)):
+		return data, nil
+	case charset == markedUTF16 && (strings.HasSuffix(format, "json") || strings.HasSuffix(format, "xml")):
+		// These need no mark, and .NET writes none: they start with an ASCII character, whose high byte is 0.
+		if name = "UTF-16LE"; bytes.HasPrefix(data, []byte{0}) {
+			name = "UTF-16BE"
+		}
+	}
+	return toUTF8(data, name)
 }
 
 // toUTF8 converts text from the named charset, or from the one that its byte
 // order mark announces. It refuses bytes that are not text in that charset.
 func toUTF8(data []byte, name string) ([]byte, error) {
 	charset, err := lookUpCharset(name)
-	if err != nil {
-		return nil, err
+	if err != nil || len(data) == 0 {
+		return data, err
 	}
-	if charset != nil {
-		switch canonical, _ := ianaindex.MIME.Name(charset); canonical {
-		case "US-ASCII": // which is a part of UTF-8
-			charset = nil
-		case "UTF-16": // .NET, the one usual sender that writes no mark, means little-endian
-			charset = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	if charset == nil || charset == ascii { // which is a part of UTF-8
+		if charset = unicode.UTF8; utf8.Valid(data) {
+			return bytes.TrimPrefix(data, []byte("\uFEFF")), nil // uncopied
 		}
 	}
-	if charset == nil && utf8.Valid(data) {
-		return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
-	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), data)
 	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")), bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")):
-		return nil, errors.New("the body is UTF-32 text, which is not read: have the sender use UTF-8")
-	case bytes.HasPrefix(data, []byte("\xff\xfe")), bytes.HasPrefix(data, []byte("\xfe\xff")):
-		name = "UTF-16"
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(cmp.Or(charset, unicode.UTF8).NewDecoder()), data)
-	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {
-		return nil, fmt.Errorf("the body is not valid %s text: the sender must name its charset or compression in the content encoding", cmp.Or(name, "UTF-8"))
+	case errors.Is(err, unicode.ErrMissingBOM):
+		return nil, errors.New("the body is UTF-16 with no byte order mark: the sender must write one, or name UTF-16LE or UTF-16BE")
+	case err != nil || bytes.ContainsRune(text, utf8.RuneError): // which a decoder writes in place of an error
+		return nil, fmt.Errorf("the body is not valid %s text, or has lost a character to U+FFFD: "+
+			"the sender must name its charset or compression in the content encoding", cmp.Or(name, "UTF-8 or UTF-16"))
+	case bytes.HasPrefix(text, []byte{0}):
+		return nil, errors.New("the text starts with NUL, as UTF-32 does, which is not read: have the sender use UTF-8")
 	}
 	return text, nil
 }
