@@ -14,7 +14,6 @@ import (
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/testapp"
 	"github.com/springhare/springhare/internal/topology"
-	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 )
 
@@ -118,19 +117,6 @@ func TestWhatAPolicyBringsEarlyIsReportedByTheStopAndNotHandled(t *testing.T) {
 	r.Start("", worker) // with no topology, it runs no forwarder
 	m := testapp.Next(t, arrived)
 	assert.Equal(t, []any{"shop", "order", 1}, []any{m.Exchange, m.RoutingKey, m.Attempt})
-}
-
-func TestAReceiverStartsToForwardOnceTheBrokerHasHadTo(t *testing.T) {
-	t.Parallel()
-	r := testapp.New(t)
-	worker, arrived := punctual(t)
-	receiver := r.Start(shop, worker) // before there are delay queues
-	r.Declare("springhare.delay.shop.ready", nil)
-	r.Raw(func(ch *amqp.Channel) error { // as an exit would
-		return ch.Publish("shop", "order", false, false, amqp.Publishing{Headers: wire.Delayed(nil, "order", time.Now()), Body: []byte("null")})
-	})
-	testapp.Next(t, arrived)
-	awaitParkedDelays(t, receiver, "shop", 0)
 }
 
 func TestAFullDelayQueueRefusesSends(t *testing.T) {

@@ -14,8 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/topology"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
@@ -23,6 +25,9 @@ import (
 
 // shop routes the key "order" to work.
 const shop = "topology: {exchanges: [{name: shop}], queues: [{name: work, bindings: [{exchange: shop, key: order}]}]}\n"
+
+// partitioned makes work a queue with little room.
+const partitioned = "topology.queues: [{name: work, partitions: 2, max-length: 1}]"
 
 // clog is more undeliverable messages than the broker holds back before it stalls.
 const clog = 40
@@ -128,13 +133,45 @@ func TestUndeliverableDelayedSendsAreParkedAndHoldUpNoOther(t *testing.T) {
 
 func TestDelayedSendToAFullPartitionIsParked(t *testing.T) {
 	t.Parallel()
-	r, ctx := testapp.New(t), testapp.Context(t)
-	app := r.Start("topology.queues: [{name: work, partitions: 2, max-length: 1}]")
-	testapp.Until(t, func() bool { return errors.Is(app.Template().Send(ctx, "", "work", 0), template.ErrNacked) }, "a full partition")
-	testapp.Until(t, func() bool { // again and again, since the broker takes what a slow forwarder leaves
+	for name, settings := range map[string]string{"in the sender's topology": partitioned, "unknown to the sender": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, ctx := testapp.New(t), testapp.Context(t)
+			owner := r.Start(partitioned)
+			testapp.Until(t, func() bool { return errors.Is(owner.Template().Send(ctx, "", "work", 0), template.ErrNacked) }, "a full partition")
+			require.NoError(t, owner.Stop(ctx))
+			app := r.Start(settings)
+			testapp.Until(t, func() bool { // again and again, since the broker takes what a slow forwarder leaves
+				sendDelayed(t, app, "", "work", time.Millisecond)
+				return r.Ready(wire.DelayStage("", "dlq")) > 0
+			}, "a parked send")
+		})
+	}
+}
+
+func TestAForwarderThatCannotReachThePartitionsUsesTheQueuesName(t *testing.T) {
+	t.Parallel()
+	t.Run("no permission", func(t *testing.T) {
+		t.Parallel()
+		r := testapp.New(t)
+		require.NoError(t, r.Start(partitioned).Stop(t.Context()))
+		app := r.As(".*", `^(springhare\.|amq\.default)`, ".*").Start("")
 		sendDelayed(t, app, "", "work", time.Millisecond)
-		return r.Ready(wire.DelayStage("", "dlq")) > 0
-	}, "a parked send")
+		r.AwaitReady("work.0-of-2", 1)
+		assert.Equal(t, []framework.DelayHealth{{}}, app.Health().Delays)
+	})
+	t.Run("no longer partitioned", func(t *testing.T) {
+		t.Parallel()
+		r := testapp.New(t)
+		require.NoError(t, r.Start(partitioned).Stop(t.Context()))
+		app := r.Start("")
+		sendDelayed(t, app, "", "work", time.Millisecond)
+		r.AwaitReady("work.0-of-2", 1)
+		r.Raw(func(ch *amqp.Channel) error { return topology.Delete(ch, "work", 2) })
+		r.Declare("work", nil)
+		sendDelayed(t, app, "", "work", time.Millisecond)
+		r.AwaitReady("work", 1)
+	})
 }
 
 func TestTheDelayedSendThatDeclaresItsQueuesIsCompressedToo(t *testing.T) {
@@ -261,6 +298,37 @@ func TestAReceiverForwardsForASenderThatHasExited(t *testing.T) {
 	receiver := r.Start(shop, worker)
 	assert.ElementsMatch(t, []string{login.Username, ""}, []string{testapp.Next(t, arrived).UserID, testapp.Next(t, arrived).UserID})
 	awaitParkedDelays(t, receiver, "shop", clog)
+}
+
+func TestAReceiverForwardsFromDelayQueuesThatCameAfterItsStart(t *testing.T) {
+	t.Parallel()
+	for name, priority := range map[string]uint8{"low": 0, "high": 9} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			receiver, sender := r.Start(shop), r.Start("")
+			if priority > 0 { // so only its ready queue is new
+				sendDelayed(t, sender, "shop", "order", 64*time.Second)
+				awaitParkedDelays(t, receiver, "shop", 0)
+				r.Raw(func(ch *amqp.Channel) error { // which ends the first announcement
+					_, err := ch.QueueDelete("springhare.delay-added", false, false, false)
+					return err
+				})
+			}
+			sendDelayed(t, sender, "shop", "odrer", 4*time.Second, template.Priority(priority))
+			require.NoError(t, sender.Stop(t.Context()))
+			awaitParkedDelays(t, receiver, "shop", 1)
+		})
+	}
+}
+
+func TestAnExchangeThatIsAddedLaterGetsAForwarder(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	withoutForwarder(t, r, func(app *framework.App) { sendDelayed(t, app, "shop", "order", 64*time.Second) })
+	app := r.Start("")
+	require.NoError(t, app.Template().Admin().Declare(testapp.Context(t), config.Topology{Exchanges: []config.Exchange{{Name: "shop"}}}))
+	awaitParkedDelays(t, app, "shop", 0)
 }
 
 func TestWhatTheBrokerCouldNotRouteHoldsUpNoForwarder(t *testing.T) {

@@ -32,6 +32,8 @@ const (
 
 	readyStage  = "ready"
 	parkedStage = "dlq"
+
+	headerPartitioned = wire.DelayHeaderPrefix + "partitioned"
 )
 
 // DelayRoute is the way of a delayed send to its exchange.
@@ -43,6 +45,9 @@ type DelayRoute struct {
 	High bool
 	// Optional is true of a message that is not mandatory.
 	Optional bool
+	// Partitioned is true of a message for the name of a queue with partitions. A forwarder
+	// sends it past the entrance, which would keep what a full partition refuses out of sight.
+	Partitioned bool
 }
 
 // ReadyRoutes returns a route of no steps through each ready queue of exchange.
@@ -64,6 +69,9 @@ func (r DelayRoute) Steer(headers amqp.Table) string {
 	entry := readyStage
 	headers[wire.DelayHeaderPrefix+readyStage] = r.byPriority(readyStage)
 	headers[wire.DelayHeaderPrefix+exitStage] = r.exitKind()
+	if r.Partitioned {
+		headers[headerPartitioned] = true
+	}
 	for bit := range bits.Len32(r.Steps) {
 		if r.waitsAt(bit) {
 			entry = waitStage(bit)

@@ -43,6 +43,7 @@ func (r DelayRoute) exitKind() string {
 func (r DelayRoute) Of(headers amqp.Table) DelayRoute {
 	kind, _ := wire.Text(headers[wire.DelayHeaderPrefix+exitStage])
 	r.Optional = kind == DelayRoute{Optional: true}.exitKind()
+	r.Partitioned = r.Exchange == "" && headers[headerPartitioned] == true
 	return r
 }
 

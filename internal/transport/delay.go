@@ -36,11 +36,16 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 	due := time.Now().Add(s.Delay)
 	ctx, cancel := s.Within(ctx)
 	defer cancel()
-	err := retryingFewTimes(ctx, r.publishing, func(session *link.Session) error { return r.checkDestination(ctx, session, s) })
+	route := topology.DelayRoute{Exchange: s.Exchange, High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory}.After(s.Delay)
+	err := retryingFewTimes(ctx, r.publishing, func(session *link.Session) (err error) {
+		if err = r.checkDestination(ctx, session, s); err == nil && s.Exchange == "" {
+			route.Partitioned, err = r.isPartitioned(ctx, session, s.Key)
+		}
+		return err
+	})
 	if err != nil {
 		return notSent(err)
 	}
-	route := topology.DelayRoute{Exchange: s.Exchange, High: topology.HighPriority(s.Message.Priority), Optional: !s.Mandatory}.After(s.Delay)
 	headers := maps.Clone(s.Message.Headers)
 	maps.DeleteFunc(headers, func(name string, _ any) bool { return wire.Bookkeeping(name) })
 	s.Message.Headers = wire.Delayed(headers, s.Key, due)
@@ -68,6 +73,22 @@ func (r *rabbit) checkDestination(ctx context.Context, session *link.Session, s 
 		}
 		return unlessHidden(err)
 	})
+}
+
+// isPartitioned asks the broker about a queue that the topology does not list. It does so seldom, since a miss is logged.
+func (r *rabbit) isPartitioned(ctx context.Context, session *link.Session, queue string) (bool, error) {
+	if r.topology.Lists(queue) {
+		return r.topology.PartitionExchange(queue) != "", nil
+	}
+	found := chore{"found partitions", queue}
+	err := r.exits.every(ctx, session, exitTrust, chore{"find partitions", queue}, func() error {
+		count, err := topology.PartitionCount(ctx, session, queue)
+		if count > 0 {
+			r.exits.markFresh(session, found, 2*exitTrust)
+		}
+		return err
+	})
+	return r.exits.isFresh(session, found), err
 }
 
 // unlessHidden drops the error of asking about what this user or connection may
@@ -226,6 +247,10 @@ func (r *rabbit) provideDelayQueue(ctx context.Context, session *link.Session, r
 	_, err := topology.Inspect(ctx, session, q.Name)
 	if errors.Is(err, wire.ErrNoQueue) {
 		r.routes.markNew(q.Name)
+		if q.Name == route.ReadyQueue() {
+			topology.Announce(ctx, session) // in case the process ends halfway
+			defer topology.Announce(ctx, session)
+		}
 		return route.WithNotice(ctx, session, func() error { return queuePlan(q).Declare(ctx, session) })
 	}
 	if unlessHidden(err) != nil {

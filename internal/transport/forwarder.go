@@ -75,6 +75,7 @@ type forwarder struct {
 type dueMessage struct {
 	delivery *amqp.Delivery
 	message  amqp.Publishing
+	route    topology.DelayRoute
 	key      string
 	due      time.Time
 }
@@ -156,6 +157,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	}
 
 	inOrderOfDue(ctx, taking, deliveries, func(m dueMessage) {
+		m.route = f.route.Of(m.delivery.Headers)
 		finish := f.forward(ctx, m)
 		work.Go(func() {
 			verdict, err := finish()
@@ -223,13 +225,20 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 	if time.Now().Before(m.due) {
 		return func() (Verdict, error) { return f.postpone(ctx, m) }
 	}
-	s := &publish.Send{Exchange: f.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !f.route.Of(m.delivery.Headers).Optional, Message: m.message}
+	s := &publish.Send{Exchange: m.route.Exchange, Key: cmp.Or(f.retrying, m.key), Mandatory: !m.route.Optional, Message: m.message}
+	if m.route.Partitioned {
+		s.Exchange = wire.PartitionExchange(m.key)
+	}
 	err := f.rabbit.Publish(ctx, s)
 	return func() (Verdict, error) {
 		if err == nil {
 			err = f.await(ctx, s)
 		}
 		switch full := errors.Is(err, wire.ErrNacked); {
+		case m.route.Partitioned && (errors.Is(err, wire.ErrNoExchange) || wire.Code(err) == amqp.AccessRefused):
+			// The partitions are gone, or hidden from this user. The queue's name may still do.
+			m.route.Partitioned = false
+			return f.forward(ctx, m)()
 		case f.retrying == "" && (full || routeBroken(err)):
 			err = f.park(ctx, m, err)
 		case full && !f.rabbit.topology.DeadLettersRefusals(f.retrying): // its listener is making room
@@ -280,7 +289,7 @@ func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error)
 		if left <= 0 {
 			return f.forward(ctx, m)()
 		}
-		if f.rabbit.holdUntil(ctx, f.route.Of(m.delivery.Headers).After(left), m.key, m.message, m.due) == nil {
+		if f.rabbit.holdUntil(ctx, m.route.After(left), m.key, m.message, m.due) == nil {
 			return Ack, nil
 		}
 	}
@@ -291,7 +300,7 @@ func (f *forwarder) park(ctx context.Context, m dueMessage, cause error) error {
 	original := *m.delivery
 	original.Exchange, original.RoutingKey = f.route.Exchange, m.key
 	parked := wire.Parked(&original, wire.Failure{Reason: cause.Error(), Attempts: 1}, f.rabbit.FrameSize())
-	if err := f.rabbit.hold(ctx, f.route.Of(m.delivery.Headers), f.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
+	if err := f.rabbit.hold(ctx, m.route, m.route.SteerToParking(parked.Headers), m.key, parked); err != nil {
 		return err
 	}
 	task.Signal(f.recount)

@@ -9,14 +9,11 @@ import (
 	"sync"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/time/rate"
 
-	"github.com/springhare/springhare/internal/link"
 	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/topology"
-	"github.com/springhare/springhare/internal/wire"
 )
 
 // forwarderGrace bounds the stop of the forwarders, which hold a message for longestHold at most.
@@ -48,7 +45,6 @@ type forwarders struct {
 	stopIntake, end context.CancelFunc
 	running         task.Group
 	discovery       sync.Once
-	takenOver       sync.Map // by source
 
 	mu       sync.Mutex
 	bySource map[source]*forwarder
@@ -97,37 +93,11 @@ func (fs *forwarders) keepRetries(queues map[string]bool) {
 	}
 }
 
-// discover looks once, in the background, for the ready queues that concern the
-// topology. So a service also forwards what was sent before it started, or by others to it.
-func (fs *forwarders) discover() {
-	look := func(session *link.Session) error {
-		for _, exchange := range fs.rabbit.topology.DelayTargets() {
-			// The broker logs each miss, and where this queue is missing so are the rest.
-			if _, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange)); err == nil {
-				for _, route := range topology.ReadyRoutes(exchange) {
-					fs.add(source{route: route})
-				}
-			} else if !session.Alive() {
-				return err
-			}
-		}
-		return nil
-	}
+// start begins the discovery of ready queues, once.
+func (fs *forwarders) start() {
 	fs.discovery.Do(func() {
-		fs.running.Go(func() { _ = retrying(fs.intake, fs.rabbit.publishing, look) }) // only the stop fails it
+		fs.running.Go(func() { _ = retrying(fs.intake, fs.rabbit.publishing, fs.discover) }) // only the stop fails it
 	})
-}
-
-// takeOver starts a forwarder if a delivery shows that the broker has had to do without one,
-// as when the delay queues came after discover. Looking again and again would fill the broker's log.
-func (fs *forwarders) takeOver(d *amqp.Delivery) {
-	if !wire.SentWithDelay(d) || !slices.Contains(fs.rabbit.topology.DelayTargets(), d.Exchange) {
-		return
-	}
-	from := source{route: topology.DelayRoute{Exchange: d.Exchange, High: topology.HighPriority(d.Priority)}}
-	if _, tried := fs.takenOver.LoadOrStore(from, true); !tried { // once, since other clients may copy the headers
-		fs.add(from)
-	}
 }
 
 func (fs *forwarders) status() []DelayStatus {

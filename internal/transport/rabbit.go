@@ -26,7 +26,7 @@ type rabbit struct {
 	publishing, consuming, raw *link.Link
 	publisher                  *publish.Publisher
 	topology                   *topology.Registry
-	routes, exits, copies      upkeep // of delay queues and keys' exits on publishing, and of the rest on consuming
+	routes, exits, copies      upkeep // of delay queues and of delayed sends' keys on publishing, and of the rest on consuming
 	forwarders                 *forwarders
 	readingNotes               chan struct{}
 	frameSize                  atomic.Int64 // as last seen
@@ -42,7 +42,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
 		r.frameSize.Store(int64(s.FrameSize()))
-		r.forwarders.discover()
+		r.forwarders.start()
 		return registry.Shared().Declare(ctx, s)
 	}
 	r.publishing = link.New(options)

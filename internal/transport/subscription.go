@@ -35,7 +35,6 @@ type subscription struct {
 	deliveries <-chan amqp.Delivery
 	life       context.Context
 	roundTrip  time.Duration
-	forwarders *forwarders
 
 	// uncommitted counts the settlements sent since the last wait for a commit.
 	uncommitted atomic.Int64
@@ -51,7 +50,7 @@ func (r *rabbit) subscribe(ctx context.Context, session *link.Session, c Consume
 		return nil, err
 	}
 	s := &subscription{
-		consumer: c, queue: r.topology.Traits(c.Queue), channel: channel, tag: wire.Clip(c.Name, 200), life: channel.Watch(), forwarders: r.forwarders,
+		consumer: c, queue: r.topology.Traits(c.Queue), channel: channel, tag: wire.Clip(c.Name, 200), life: channel.Watch(),
 	}
 	session.WillRestore(s.tag)
 	err = channel.Call(ctx, func(ch *amqp.Channel) (err error) {
@@ -74,7 +73,6 @@ func (s *subscription) Deliveries() iter.Seq[[]amqp.Delivery] {
 	return func(yield func([]amqp.Delivery) bool) {
 		one := make([]amqp.Delivery, 1) // the client hands them over singly
 		for one[0] = range s.deliveries {
-			s.forwarders.takeOver(&one[0])
 			if s.channel.Session.Restore(&one[0]) && !yield(one) {
 				return
 			}

@@ -33,9 +33,6 @@ func Delayed(headers amqp.Table, key string, due time.Time) amqp.Table {
 	return stamped
 }
 
-// SentWithDelay reports whether a delivery is a delayed send that no forwarder has had.
-func SentWithDelay(d *amqp.Delivery) bool { return d.Headers[headerDelayDue] != nil }
-
 // Undelayed returns a delayed message or a retry as it was sent, with its key and the time
 // that it is due. One without the headers of [Delayed] is long overdue.
 func Undelayed(d *amqp.Delivery) (m amqp.Publishing, key string, due time.Time) {

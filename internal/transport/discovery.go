@@ -1,0 +1,55 @@
+package transport
+
+import (
+	"errors"
+	"time"
+
+	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/task"
+	"github.com/springhare/springhare/internal/topology"
+	"github.com/springhare/springhare/internal/wire"
+)
+
+// discoveryPeriod is well below the time for which a ready queue waits for a forwarder.
+const discoveryPeriod = time.Second
+
+// discover starts forwarders for the ready queues that concern the topology, for as long as
+// session lives. So a service also forwards what was sent before it started, or by others to it.
+func (fs *forwarders) discover(session *link.Session) error {
+	looked, mayAsk, asked := map[string]bool{}, true, time.Now()
+	for {
+		for _, exchange := range fs.rabbit.topology.DelayTargets() {
+			if !looked[exchange] {
+				looked[exchange] = fs.lookFor(session, exchange)
+			}
+		}
+		if !task.Sleep(fs.intake, discoveryPeriod) {
+			return nil
+		}
+		if session.AwaitUnblocked(fs.intake); !session.Alive() {
+			return wire.ErrDisconnected
+		}
+		if mayAsk && len(looked) > 0 {
+			announced, err := topology.Announced(fs.intake, session)
+			if mayAsk = !wire.Refusal(err); err != nil {
+				continue
+			}
+			if announced || time.Since(asked) > topology.AnnouncementTime { // or one may have been missed
+				clear(looked)
+			}
+			asked = time.Now()
+		}
+	}
+}
+
+// lookFor starts the forwarders of exchange if it has delay queues, and reports whether the broker answered.
+func (fs *forwarders) lookFor(session *link.Session, exchange string) bool {
+	// The broker logs each miss, and where this queue is missing so are the rest.
+	_, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange))
+	if err == nil || errors.Is(err, topology.ErrUnavailable) {
+		for _, route := range topology.ReadyRoutes(exchange) {
+			fs.add(source{route: route})
+		}
+	}
+	return err == nil || wire.Refusal(err)
+}
