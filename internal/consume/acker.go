@@ -19,10 +19,10 @@ const maxAckDelay = 10 * time.Millisecond
 type acker struct {
 	window int
 	send   func([]transport.Settlement)
-	// hungry reports whether the workers have nothing waiting.
-	hungry func() bool
+	// starved reports whether the workers have nothing waiting.
+	starved func() bool
 
-	// writing keeps the frames in the order in which they were drawn up.
+	// writing keeps the frames in the order in which they were taken.
 	writing sync.Mutex
 	frames  []transport.Settlement
 
@@ -47,8 +47,8 @@ type ackEntry struct {
 	prev, next *ackEntry
 }
 
-func newAcker(window int, send func([]transport.Settlement), hungry func() bool) *acker {
-	a := &acker{window: window, send: send, hungry: hungry}
+func newAcker(window int, send func([]transport.Settlement), starved func() bool) *acker {
+	a := &acker{window: window, send: send, starved: starved}
 	a.open.prev, a.open.next = &a.open, &a.open
 	a.timer = time.AfterFunc(time.Hour, func() { a.flush(true) })
 	a.timer.Stop()
@@ -125,7 +125,7 @@ func (a *acker) settle(e *ackEntry, verdict transport.Verdict) bool {
 
 	waiting := len(a.acks) + len(a.others)
 	credit := a.window - a.count - waiting // what the broker may still send
-	urgent := (a.count == 0 && !a.collecting) || (waiting >= credit && a.hungry())
+	urgent := (a.count == 0 && !a.collecting) || (waiting >= credit && a.starved())
 	due := urgent || 2*waiting >= a.window || verdict == transport.Requeue
 	if !due && !a.collecting {
 		a.startCollecting()
@@ -148,21 +148,21 @@ func (a *acker) startCollecting() {
 func (a *acker) flush(all bool) {
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	if frames := a.draw(all); len(frames) > 0 {
+	if frames := a.takeFrames(all); len(frames) > 0 {
 		a.send(frames)
 	}
 }
 
-func (a *acker) draw(all bool) []transport.Settlement {
+func (a *acker) takeFrames(all bool) []transport.Settlement {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.closed || a.withheld {
 		return nil
 	}
-	return a.drawLocked(all)
+	return a.takeFramesLocked(all)
 }
 
-func (a *acker) drawLocked(all bool) []transport.Settlement {
+func (a *acker) takeFramesLocked(all bool) []transport.Settlement {
 	// The other verdicts go first, or a merged ack would cover them.
 	a.frames, a.others = append(a.frames[:0], a.others...), a.others[:0]
 
@@ -201,7 +201,7 @@ func (a *acker) close() ackState {
 	a.writing.Lock()
 	defer a.writing.Unlock()
 	a.mu.Lock()
-	frames, state := a.drawLocked(true), a.stateLocked()
+	frames, state := a.takeFramesLocked(true), a.stateLocked()
 	a.closed = true
 	a.timer.Stop()
 	a.mu.Unlock()

@@ -28,9 +28,9 @@ type account struct {
 	frames      int
 }
 
-func newAccount(t *testing.T, window int, hungry bool) *account {
+func newAccount(t *testing.T, window int, starved bool) *account {
 	a := &account{t: t, outstanding: map[uint64]bool{}, verdicts: map[uint64]transport.Verdict{}}
-	a.acker = newAcker(window, a.receive, func() bool { return hungry })
+	a.acker = newAcker(window, a.receive, func() bool { return starved })
 	return a
 }
 

@@ -32,7 +32,7 @@ func (a *admission) admit(j *job) {
 
 func (a *admission) enter(j *job) {
 	q := j.sub.source.queue
-	if err := q.unfit(&j.raw); err != nil {
+	if err := q.reasonToPark(&j.raw); err != nil {
 		a.parker.setAside(j, err)
 	} else if q.unpacks(&j.raw) {
 		a.unpack(j)

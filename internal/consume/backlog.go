@@ -63,7 +63,7 @@ func (b *backlog) push(j *job) bool {
 	if !j.wanted() {
 		return false
 	}
-	b.stamp(j)
+	b.startBatchClock(j)
 	if j.users = 1; b.Key != nil || j.key != "" {
 		if line := b.keys[j.key]; line != nil {
 			line.behind.Push(j)
@@ -82,13 +82,13 @@ func (b *backlog) retry(j *job) bool {
 	if !j.wanted() {
 		return false
 	}
-	b.stamp(j)
+	b.startBatchClock(j)
 	b.offer(j)
 	return true
 }
 
-// stamp starts a job's batch-timeout, which also runs while it waits behind its key.
-func (b *backlog) stamp(j *job) {
+// startBatchClock starts a job's batch-timeout, which also runs while it waits behind its key.
+func (b *backlog) startBatchClock(j *job) {
 	if b.batchSize() > 1 {
 		j.queued = time.Now()
 	}
@@ -111,7 +111,7 @@ func (b *backlog) offer(j *job) {
 	if b.due() {
 		b.wake()
 	} else if b.ready.Len() == 1 {
-		b.remind()
+		b.setBatchTimer()
 	}
 }
 
@@ -136,8 +136,8 @@ func (b *backlog) due() bool {
 	return n >= b.batchSize() || (n > 0 && (b.flushing || (b.arriving == 0 && b.batchWait() <= 0)))
 }
 
-// remind wakes a worker when the oldest job has waited long enough for a full batch.
-func (b *backlog) remind() {
+// setBatchTimer wakes a worker when the oldest job has waited long enough for a full batch.
+func (b *backlog) setBatchTimer() {
 	if b.arriving > 0 {
 		return
 	}
@@ -148,25 +148,25 @@ func (b *backlog) remind() {
 	b.timer = time.AfterFunc(b.batchWait(), func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.look()
+		b.wakeIfDue()
 	})
 }
 
-func (b *backlog) look() {
+func (b *backlog) wakeIfDue() {
 	if b.due() {
 		b.wake()
 	} else if b.ready.Len() > 0 {
-		b.remind()
+		b.setBatchTimer()
 	}
 }
 
-// together keeps a short batch from starting while fn pushes jobs that arrived together.
-func (b *backlog) together(fn func()) {
+// pushBurst keeps a short batch from starting while fn pushes jobs that arrived together.
+func (b *backlog) pushBurst(fn func()) {
 	count := func(change int) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.arriving += change
-		b.look()
+		b.wakeIfDue()
 	}
 	if b.batchSize() > 1 {
 		count(+1)
@@ -212,7 +212,7 @@ func (b *backlog) take(batch []*job, added bool) []*job {
 		b.starved.Store(true)
 		b.flushing = false
 	} else if b.batchSize() > 1 {
-		b.remind()
+		b.setBatchTimer()
 	}
 	return batch
 }

@@ -119,8 +119,8 @@ func (c *Container) Start(ctx context.Context) error {
 }
 
 // start starts those of regs that should run and do not. Unless told to connect, it leaves
-// them to subscribe once the broker is back. After a failure they all get the desire otherwise.
-func (c *Container) start(ctx context.Context, regs []*registration, connect bool, otherwise desire) (err error) {
+// them to subscribe once the broker is back. After a failure the desired state of each becomes otherwise.
+func (c *Container) start(ctx context.Context, regs []*registration, connect bool, otherwise desiredState) (err error) {
 	var runs []*run
 	c.mu.Lock()
 	for _, reg := range regs {
@@ -134,7 +134,7 @@ func (c *Container) start(ctx context.Context, regs []*registration, connect boo
 		return nil
 	}
 	if err = c.subscribe(ctx, runs, connect); err != nil {
-		return errors.Join(err, hurry(ctx, c.desire(regs, otherwise, true)))
+		return errors.Join(err, awaitStop(ctx, c.setDesired(regs, otherwise, true)))
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -203,7 +203,7 @@ func (c *Container) Stop(ctx context.Context) error {
 		}
 	}
 	c.mu.Unlock()
-	return hurry(ctx, runs)
+	return awaitStop(ctx, runs)
 }
 
 // Wait is for after Stop and the end of the connections. It waits for what only that could end.

@@ -20,7 +20,8 @@ const (
 	// Most unexplained redeliveries are another replica's requeues, so few are looked into.
 	examineEvery = 5 * time.Second
 	noteTimeout  = 5 * time.Second
-	// noteAllowance is for finding a culprit that failing messages have kept from being among the first.
+	// noteAllowance is the time spent on notes for which a search goes on past the first
+	// messages, since failing ones may have kept the culprit from being among those.
 	noteAllowance = 250 * time.Millisecond
 )
 
@@ -28,9 +29,11 @@ const (
 // without moving a message.
 //
 // After a crash the broker redelivers the window, oldest first, and the culprit is
-// among the first that the workers take. So each call has a note in the broker until
-// it returns: until as many have been settled, and the notes have taken their time. A
-// message that has a note from before is called alone, so that only the culprit collects more.
+// among the first that the workers take. So a note is put in the broker before each of those
+// calls, and removed when it returns: a note that stays marks a call that a crash cut short.
+// The search ends once as many messages are settled as the workers handle at once, and
+// noteAllowance is spent. A message that has a note from before is called alone, so that
+// only the culprit collects more.
 type crashFinder struct {
 	queue    *queue
 	capacity int
@@ -45,9 +48,9 @@ func newCrashFinder(q *queue, capacity int) *crashFinder {
 	return &crashFinder{queue: q, capacity: capacity, allow: rate.NewLimiter(rate.Every(examineEvery), 1)}
 }
 
-func (f *crashFinder) looking() bool { return f.suspects.Load() > 0 || f.allowance.Load() > 0 }
+func (f *crashFinder) searching() bool { return f.suspects.Load() > 0 || f.allowance.Load() > 0 }
 
-func (f *crashFinder) beganLately() bool { return f.allow.Tokens() < 1 }
+func (f *crashFinder) searchedLately() bool { return f.allow.Tokens() < 1 }
 
 // arrived is told of each delivery in order, and marks the suspects.
 func (f *crashFinder) arrived(j *job) {
@@ -58,7 +61,7 @@ func (f *crashFinder) arrived(j *job) {
 		f.suspects.Store(int64(f.capacity))
 		f.allowance.Store(int64(noteAllowance))
 	}
-	j.suspect = j.unexplained && f.looking()
+	j.suspect = j.unexplained && f.searching()
 }
 
 // note returns the most notes that name any one of the jobs. If that is below limit, it adds own, which names them all.
@@ -103,7 +106,8 @@ func (f *crashFinder) remove(ctx context.Context, own transport.Note, all bool) 
 	})
 }
 
-// ask charges a wait to the allowance. After a failure only a quorum queue's own count remains.
+// ask makes a request about notes, and takes its time from the allowance. A failure ends the
+// search, which leaves only a quorum queue's delivery count to stop a series of crashes.
 func (f *crashFinder) ask(ctx context.Context, request func(context.Context) error) (ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 	defer cancel()
@@ -119,14 +123,14 @@ func (f *crashFinder) ask(ctx context.Context, request func(context.Context) err
 // suspected also goes by a quorum queue's count, since that queue does not redeliver the oldest first.
 func (j *job) suspected() bool {
 	f := j.sub.source.crashes
-	return j.noted || (j.suspect && f.looking()) || (j.unexplained && f.queue.deliveryCount(&j.raw) >= maxCrashes && f.beganLately())
+	return j.noted || (j.suspect && f.searching()) || (j.unexplained && f.queue.deliveryCount(&j.raw) >= maxCrashes && f.searchedLately())
 }
 
-// investigate handles the worker's jobs under one note, or one at a time if any had a note.
-func (w *worker) investigate(crashes *crashFinder) {
+// attemptSuspects handles the worker's jobs under one note, or one at a time if any had a note.
+func (w *worker) attemptSuspects(crashes *crashFinder) {
 	awaitSettling := crashes.allowance.Load() > 0 // a distant broker's first note can use it all
 	if notes, own := crashes.note(w.settling, w.jobs, 1); notes == 0 {
-		w.attemptUnder(crashes, own, false, awaitSettling)
+		w.attemptWithNote(crashes, own, false, awaitSettling)
 		return
 	}
 	for _, j := range slices.Clone(w.jobs) {
@@ -144,7 +148,7 @@ func (w *worker) attemptAlone(j *job) {
 	crashes := j.sub.source.crashes
 	notes, own := crashes.note(w.settling, w.jobs, maxCrashes)
 	if notes < maxCrashes {
-		w.attemptUnder(crashes, own, true, true)
+		w.attemptWithNote(crashes, own, true, true)
 		return
 	}
 	cause := fmt.Errorf("the process ended at least %d times while it was handling this message", notes)
@@ -153,9 +157,9 @@ func (w *worker) attemptAlone(j *job) {
 	}
 }
 
-// attemptUnder makes the attempt that a note is for. The note goes when the call returns or is cancelled,
+// attemptWithNote makes the attempt that a note is for. The note goes when the call returns or is cancelled,
 // since a stop may then end the process. Earlier notes go only with a success, since the retry may be what crashes.
-func (w *worker) attemptUnder(crashes *crashFinder, own transport.Note, alone, awaitSettling bool) {
+func (w *worker) attemptWithNote(crashes *crashFinder, own transport.Note, alone, awaitSettling bool) {
 	first := w.jobs[0]
 	removed := make(chan struct{})
 	unwatch := context.AfterFunc(first.sub.handling, func() {

@@ -12,14 +12,14 @@ import (
 // registration is a listener with its desired state. The container's lock guards it.
 type registration struct {
 	*listener
-	desired desire
+	desired desiredState
 	latest  *run
 }
 
-type desire uint8
+type desiredState uint8
 
 const (
-	toRun desire = iota
+	toRun desiredState = iota
 	toPause
 	toRemove
 )
@@ -61,7 +61,7 @@ func (c *Container) Remove(ctx context.Context, name string) error {
 	return c.change(ctx, name, toRemove)
 }
 
-func (c *Container) change(ctx context.Context, name string, desired desire) error {
+func (c *Container) change(ctx context.Context, name string, desired desiredState) error {
 	regs := c.find(func(reg *registration) bool { return reg.Name == name })
 	switch {
 	case c.life.Err() != nil:
@@ -69,7 +69,7 @@ func (c *Container) change(ctx context.Context, name string, desired desire) err
 	case len(regs) == 0:
 		return fmt.Errorf("%w: %q", ErrUnknown, name)
 	}
-	stopping := c.desire(regs, desired, false)
+	stopping := c.setDesired(regs, desired, false)
 	for _, reg := range regs {
 		c.dropTemporaryQueues(reg.Spec)
 	}
@@ -77,7 +77,7 @@ func (c *Container) change(ctx context.Context, name string, desired desire) err
 		if desired == toRun {
 			return c.startAfter(ctx, stopping, regs)
 		}
-		return hurry(ctx, stopping)
+		return awaitStop(ctx, stopping)
 	}
 
 	// A handler cannot wait for its own listener, and wants no further message to start.
@@ -107,16 +107,16 @@ func (c *Container) startAfter(ctx context.Context, stopping []*run, regs []*reg
 		select {
 		case <-r.done:
 		case <-ctx.Done():
-			c.desire(regs, toPause, false)
+			c.setDesired(regs, toPause, false)
 			return ctx.Err()
 		}
 	}
 	return c.start(ctx, regs, !c.inOutage(), toPause)
 }
 
-// desire sets what listeners should be doing, and returns those of their runs that are stopping.
+// setDesired sets what listeners should be doing, and returns those of their runs that are stopping.
 // A pause keeps the subscription to a temporary queue, which could go with it, unless forced.
-func (c *Container) desire(regs []*registration, desired desire, force bool) (stopping []*run) {
+func (c *Container) setDesired(regs []*registration, desired desiredState, force bool) (stopping []*run) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, reg := range regs {

@@ -77,8 +77,8 @@ func (j *job) closeCall() {
 	}
 }
 
-// standing returns what a redelivery of the job must start from.
-func (j *job) standing() record {
+// redeliveryRecord returns what a redelivery of the job must start from.
+func (j *job) redeliveryRecord() record {
 	r := j.record
 	if f := j.failed; f != nil && f.outcome == Parked { // it is to be parked without another call
 		r.attempts, r.uncounted = r.attempts-1, Reject(f.cause)

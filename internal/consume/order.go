@@ -35,15 +35,16 @@ func (s *source) awaitVacancy(ctx context.Context, own int) {
 	})
 }
 
-// doubtsBroker reports whether the broker may just have restarted. A quorum queue then shows an old state, with
-// no consumer, and returns what a lost one held only after the next has begun. So that one gives way once.
-func (s *source) doubtsBroker() bool {
+// brokerMayHaveRestarted reports whether order is at risk from a restart of the broker. A quorum queue then shows
+// no consumer, yet requeues a lost consumer's messages only after the next has begun. So that next
+// subscription gives back its first window, and the listener subscribes again.
+func (s *source) brokerMayHaveRestarted() bool {
 	hadFailed := func(c link.Status) bool { return c.Err != nil }
 	return s.mayOvertake() && (!s.lostAt.IsZero() || (!s.hasSubscribed && slices.ContainsFunc(s.Transport.Connections(), hadFailed)))
 }
 
-// mindLoss makes the next subscription wait for the broker, if that may not know that sub has ended.
-func (s *source) mindLoss(sub *subscription, cause error) {
+// noteLoss makes the next subscription wait for the broker, if that may not know that sub has ended.
+func (s *source) noteLoss(sub *subscription, cause error) {
 	if s.mayOvertake() && !wire.Refusal(cause) && !sub.timedOut() {
 		s.lostAt = time.Now()
 	}
@@ -55,8 +56,8 @@ func (s *source) cancelMayReorder(sub *subscription) bool {
 	return s.mayHaveStandby() || sub.returned != nil
 }
 
-// endTrickle cancels where that harms no order, if deliveries that never fill the window keep it from being finished.
-func (s *source) endTrickle(sub *subscription) {
+// cancelIfNeverFull cancels where that harms no order, if deliveries that never fill the window keep it from being finished.
+func (s *source) cancelIfNeverFull(sub *subscription) {
 	if s.ordered() || s.mayHaveStandby() {
 		return
 	}
@@ -91,9 +92,9 @@ func (s *source) successorPriority() int {
 	return s.priority()
 }
 
-// succeed replaces a drained subscription. The successor comes first where it
+// replaceDrained replaces a drained subscription. The successor comes first where it
 // cannot overtake, so that the queue is never without this listener.
-func (s *source) succeed(window, priority int) {
+func (s *source) replaceDrained(window, priority int) {
 	old, state := s.current, s.current.acker.state()
 	s.left, _ = old.leaves()
 	harmless := s.queue.traits.SingleActive || (state.full && state.unsettled == 0)
@@ -105,7 +106,7 @@ func (s *source) succeed(window, priority int) {
 	if s.leave(old); s.current == old {
 		if cause := context.Cause(old.Life()); !errors.Is(cause, amqp.ErrClosed) { // the broker has not confirmed the close
 			s.left = nil
-			s.mindLoss(old, cause)
+			s.noteLoss(old, cause)
 		}
 		s.resubscribe(window, priority)
 	}

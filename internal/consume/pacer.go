@@ -19,7 +19,8 @@ import (
 const (
 	outageAt        = 670
 	slowestInterval = time.Second
-	// While only retries succeed, it is normal to fail first. Each then excuses this many failures, up to mostExcused.
+	// Where retries succeed, failed first attempts are no sign of an outage. So each such
+	// success takes excusedByRetry from the count of failures, down to minus mostExcused.
 	excusedByRetry, mostExcused = 100, 20_000
 )
 

@@ -48,7 +48,7 @@ func (p *parker) tryToPark(j *job) (ok bool) {
 	}
 	// A consumer timeout can bring the message again while this takes its time.
 	q, f := j.sub.source.queue, j.failed
-	q.remember(&j.message, j.standing())
+	q.remember(&j.message, j.redeliveryRecord())
 	verdict, outcome, err := p.recoverOrPark(j)
 	q.memory.take(fingerprintOf(q.name, &j.raw))
 	if err != nil {

@@ -102,7 +102,7 @@ func (s *source) rebalance() {
 		if !owned {
 			s.noteOrder(old)
 		}
-		s.succeed(window, s.priority())
+		s.replaceDrained(window, s.priority())
 	}
 }
 

@@ -47,7 +47,7 @@ func (p *Poller) Poll(ctx context.Context, name string, handle func(*amqp.Delive
 func (p *Poller) process(ctx context.Context, q *queue, raw *amqp.Delivery, handle func(*amqp.Delivery) error) (transport.Verdict, error) {
 	whole := &message{raw: *raw}
 	q.recall(whole)
-	if err := q.unfit(raw); err != nil {
+	if err := q.reasonToPark(raw); err != nil {
 		return conclude(ctx, q, whole, Reject(err))
 	}
 	if !q.unpacks(raw) {

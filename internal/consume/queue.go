@@ -87,8 +87,8 @@ func (q *queue) deliveryCount(raw *amqp.Delivery) int {
 	return wire.DeliveryCount(raw)
 }
 
-// unfit returns why a delivery must be parked without a call, or nil.
-func (q *queue) unfit(raw *amqp.Delivery) error {
+// reasonToPark returns why a delivery must be parked without a call, or nil.
+func (q *queue) reasonToPark(raw *amqp.Delivery) error {
 	if err := wire.Unreadable(raw); err != nil {
 		return fmt.Errorf("%w: %w", public.ErrUndecodable, err)
 	}

@@ -157,11 +157,11 @@ func (s *source) replaceInOrder(window int, handBack bool) {
 		}
 		return
 	}
-	s.succeed(window, s.successorPriority())
+	s.replaceDrained(window, s.successorPriority())
 }
 
-// succession bounds the making of a successor. One that a stop cut short would return what it had been sent, out of order.
-func (s *source) succession() context.Context {
+// successorContext bounds the making of a successor. One that a stop cut short would return what it had been sent, out of order.
+func (s *source) successorContext() context.Context {
 	if len(s.left) > 0 {
 		return s.settling
 	}
@@ -170,14 +170,14 @@ func (s *source) succession() context.Context {
 
 // subscribeBeside reports whether it could subscribe while old lasted.
 func (s *source) subscribeBeside(old *subscription, window, priority int) bool {
-	ctx, cancel := task.Either(s.succession(), old.life)
+	ctx, cancel := task.Either(s.successorContext(), old.life)
 	defer cancel()
 	return s.subscribe(ctx, window, priority) == nil
 }
 
 // resubscribe follows a subscription that has been given up. If it fails, keep goes on trying.
 func (s *source) resubscribe(window, priority int) {
-	ctx, cancel := context.WithTimeout(s.succession(), drainLimit)
+	ctx, cancel := context.WithTimeout(s.successorContext(), drainLimit)
 	defer cancel()
 	s.current = nil
 	if err := s.subscribe(ctx, window, priority); err != nil && s.accepting.Err() == nil {

@@ -36,9 +36,9 @@ type returned struct {
 	// any is true if the first delivery had come back, passing once deliveries
 	// are no longer held, and complete once no more returned ones can follow.
 	any, passing, complete atomic.Bool
-	// overtaking is true if the first delivery is a new message and came before doubtUntil. See [source.doubtsBroker].
-	overtaking atomic.Bool
-	doubtUntil time.Duration
+	// overtaking is true if the first delivery is a new message and came before restartUntil. See [source.brokerMayHaveRestarted].
+	overtaking   atomic.Bool
+	restartUntil time.Duration
 
 	mu   sync.Mutex
 	jobs []*job
@@ -53,8 +53,8 @@ func (s *source) newReturned() *returned {
 		return nil
 	}
 	r := &returned{expected: s.left, began: make(chan struct{}, 1)}
-	if s.doubtsBroker() {
-		r.doubtUntil = now() + vacancyWait
+	if s.brokerMayHaveRestarted() {
+		r.restartUntil = now() + vacancyWait
 	}
 	return r
 }
@@ -77,7 +77,7 @@ func (r *returned) holds(j *job) bool {
 	if r == nil || r.complete.Load() {
 		return false
 	}
-	if !j.raw.Redelivered && !r.any.Load() && j.received < r.doubtUntil {
+	if !j.raw.Redelivered && !r.any.Load() && j.received < r.restartUntil {
 		r.overtaking.Store(true)
 		r.any.Store(true)
 	}
@@ -134,7 +134,7 @@ func (s *source) gather() {
 	sub := s.current
 	if sub.returned.overtaking.Load() {
 		s.awaitVacancy(s.accepting, 1)
-		s.succeed(sub.Window(), s.priority())
+		s.replaceDrained(sub.Window(), s.priority())
 		return
 	}
 	sub.await(s.accepting, func() bool {
@@ -149,7 +149,7 @@ func (s *source) gather() {
 		switch window := s.gatheringWindow(); {
 		case err != nil || !sub.returned.gathering():
 		case full && q.Messages > 0 && window > sub.Window():
-			s.succeed(window, s.successorPriority())
+			s.replaceDrained(window, s.successorPriority())
 			s.gathered = s.current
 			return true
 		case full || (q.Messages == 0 && sub.quiet()):

@@ -18,7 +18,7 @@ const (
 	copyAgainAfter = 10 * time.Second
 	// A message that has timed out after this many attempts is parked if its window nears the delivery limit.
 	maxTimeouts = 3
-	// See [settler.probes].
+	// See [settler.keepsRetry].
 	longestProbe, probeTurns = time.Minute, 10
 )
 
@@ -82,7 +82,7 @@ func (s *settler) leaveUnsettled(j *job) {
 	if j.sub.timedOut() {
 		j.due = time.Time{} // or a longer pause would time out again and again
 	}
-	if r := j.standing(); r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
+	if r := j.redeliveryRecord(); r.attempts > 0 || r.uncounted != nil || slices.Contains(r.acked, true) {
 		j.sub.source.queue.remember(&j.message, r)
 		if s.ordered() && r.attempts > 0 {
 			j.sub.attempts.leave(fingerprintOf(j.sub.source.queue.name, &j.raw))
@@ -172,7 +172,7 @@ func (s *settler) announce(j *job, outcome Outcome) {
 // requeued, and what it cannot safely take back is retried in place.
 func (s *settler) postpone(j *job) {
 	q, wait := j.sub.source.queue, s.Until(j.due)
-	if s.probes(j, wait) {
+	if s.keepsRetry(j, wait) {
 		j.keptAt = time.Now()
 	}
 	delay, copies := tier(wait), !s.ordered() && q.canCopy(&j.message) && time.Since(j.keptAt) >= copyAgainAfter
@@ -206,9 +206,10 @@ func (s *settler) postpone(j *job) {
 	}
 }
 
-// probes reports whether a listener that has slowed down keeps a first retry to itself. At the end of a
-// backlog it could not show that the failures pass. It may take half of a window that cannot grow, or a few turns.
-func (s *settler) probes(j *job, wait time.Duration) bool {
+// keepsRetry reports whether a listener that has slowed down waits for a first retry in this process. Its success
+// is the earliest sign that an outage is over, and a copy would wait behind the whole queue. Such retries may
+// fill half of a window that cannot grow, or more if they are due within probeTurns paced calls.
+func (s *settler) keepsRetry(j *job, wait time.Duration) bool {
 	if j.attempts != 1 || j.failed == nil || wait > longestProbe || !s.pacer.slowed() {
 		return false
 	}
@@ -218,7 +219,7 @@ func (s *settler) probes(j *job, wait time.Duration) bool {
 func (s *settler) copyBack(j *job, delay time.Duration) {
 	// In a series of crashes, each that came between a copy and its ack would double the message. A process's
 	// first copy waits a second for its ack, and a copy with no delay could itself be called before that.
-	if from := j.sub.source; from.crashes.beganLately() && delay > 0 {
+	if from := j.sub.source; from.crashes.searchedLately() && delay > 0 {
 		from.queue.prepareCopies(s.settling, delay)
 	} else if j.noted {
 		s.isolation.count(+1)

@@ -128,8 +128,9 @@ func (s *source) join(ctx context.Context) (expected bool, err error) {
 	if before.Consumers > 0 && s.mayOvertake() && !s.hasSubscribed {
 		s.awaitVacancy(ctx, 0)
 	}
-	// Giving way returns a second window, and a fixed one has no room to sort both. So after an outage the broker gets time.
-	if s.queue.traits.Quorum && s.fixedWindow() > 0 && s.doubtsBroker() && time.Since(s.lostAt) > vacancyWait {
+	// Giving back a first window adds it to the lost consumer's, and a fixed window has no room to sort
+	// both. So after an outage, wait until the broker has requeued what the lost consumer held.
+	if s.queue.traits.Quorum && s.fixedWindow() > 0 && s.brokerMayHaveRestarted() && time.Since(s.lostAt) > vacancyWait {
 		task.Sleep(ctx, vacancyWait)
 	}
 	return before.Messages > 0 && !s.standby.Load(), s.subscribe(ctx, s.firstWindow(ctx, before), s.priority())
@@ -272,7 +273,7 @@ func (s *source) lost() {
 	eventually(ctx, s.settler.copies.idle)
 	cause := context.Cause(sub.life)
 	s.note(cause)
-	s.mindLoss(sub, cause)
+	s.noteLoss(sub, cause)
 	if r := sub.returned; r != nil && r.any.Load() && (s.ceiling < maxWindow || !sub.mayHandBack()) {
 		s.ceiling = maxWindow // it takes the whole window to put them in order again
 		return
@@ -308,7 +309,7 @@ func (s *source) finish(sub *subscription) {
 	case s.share != nil:
 		sub.handOver(s.settling)
 	case s.keepsOrder():
-		s.endTrickle(sub)
+		s.cancelIfNeverFull(sub)
 		sub.drain(s.settling, s.cancelMayReorder(sub))
 	default:
 		sub.cancel(s.settling)

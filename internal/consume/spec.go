@@ -9,6 +9,10 @@
 //	pool                  calls the handler, at the rate that pacer allows
 //	settler, parker       do what the policy says after a failure
 //	acker                 tells the broker
+//
+// The window is a subscription's prefetch count, and the deliveries that fill it. A note is
+// a small message in <queue>.crashes, by which one process tells the next of a crash, of
+// messages that it left in order, or of their attempts.
 package consume
 
 import (

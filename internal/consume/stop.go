@@ -64,7 +64,7 @@ func (r *run) checkDeadline(last *job, at, took time.Duration) {
 	}
 }
 
-// stop begins the stop, unless it has begun. Someone must then call hurry.
+// stop begins the stop, unless it has begun. Someone must then call awaitStop.
 func (r *run) stop(owner *task.Group) {
 	r.stopping.Do(func() {
 		r.deadline.Store(int64(now() + r.settings.ShutdownTimeout))
@@ -83,7 +83,7 @@ func (r *run) windDown() {
 	_ = r.subscriptions.Wait(context.Background()) // the phases end them, and until then a source may start another
 	r.abandon()
 	r.backlog.close()
-	_ = r.pool.group.Wait(r.settling) // hurry tells of what is left
+	_ = r.pool.group.Wait(r.settling) // awaitStop tells of what is left
 	_ = r.steps.Wait(r.settling)
 	r.stopHandling()
 	r.stopSettling()
@@ -95,9 +95,9 @@ func (r *run) windDown() {
 	r.log.Info("stopped listening")
 }
 
-// hurry waits for the stop, and ends each phase that outlasts its time or its
+// awaitStop waits for the stop, and ends each phase that outlasts its time or its
 // share of the context's. What is unsettled then goes back to the broker.
-func (r *run) hurry(ctx context.Context) error {
+func (r *run) awaitStop(ctx context.Context) error {
 	phase := func(limit, later time.Duration) {
 		ctx, release := task.Reserve(ctx, later)
 		defer release()
@@ -133,12 +133,12 @@ func (r *run) hurry(ctx context.Context) error {
 	return nil
 }
 
-// hurry waits for runs to stop, side by side.
-func hurry(ctx context.Context, runs []*run) error {
+// awaitStop waits for runs to stop, side by side.
+func awaitStop(ctx context.Context, runs []*run) error {
 	failures := make([]error, len(runs))
 	var waiting sync.WaitGroup
 	for i, r := range runs {
-		waiting.Go(func() { failures[i] = r.hurry(ctx) })
+		waiting.Go(func() { failures[i] = r.awaitStop(ctx) })
 	}
 	waiting.Wait()
 	return errors.Join(failures...)

@@ -115,7 +115,7 @@ func (s *subscription) read() {
 	for burst := range s.Deliveries() {
 		s.busy.Add(1)
 		at := now()
-		s.source.backlog.together(func() {
+		s.source.backlog.pushBurst(func() {
 			for i := range burst {
 				s.receive(&job{message: message{raw: burst[i]}, sub: s, received: at, place: burst[i].DeliveryTag})
 			}

@@ -25,7 +25,7 @@ type worker struct {
 
 // release ends the worker's turn with the jobs. Those behind them become ready together.
 func (w *worker) release() {
-	w.backlog.together(func() {
+	w.backlog.pushBurst(func() {
 		for _, j := range w.taken {
 			w.backlog.release(j)
 			j.sub.done()
@@ -47,7 +47,7 @@ func (w *worker) failCalls() {
 func (w *worker) process(began time.Duration) {
 	w.jobs = slices.DeleteFunc(w.jobs, w.settler.divert)
 	if i := slices.IndexFunc(w.jobs, (*job).suspected); i >= 0 {
-		w.investigate(w.jobs[i].sub.source.crashes)
+		w.attemptSuspects(w.jobs[i].sub.source.crashes)
 	} else {
 		w.attempt(began, false)
 	}

@@ -82,7 +82,7 @@ func (g *Group) Run(ctx context.Context) {
 	for pauses := task.Backoff(100*time.Millisecond, beatEvery); ; task.Sleep(ctx, pauses.NextBackOff()) {
 		session, err := g.shared.Transport.Session(ctx)
 		if err == nil {
-			err = g.attend(ctx, session)
+			err = g.exchangeHeartbeats(ctx, session)
 		}
 		switch {
 		case ctx.Err() != nil, errors.Is(err, errors.ErrUnsupported):
@@ -109,8 +109,8 @@ func (g *Group) measure(ctx context.Context) {
 	}
 }
 
-// attend sends and hears heartbeats for as long as one channel lasts.
-func (g *Group) attend(ctx context.Context, session *link.Session) error {
+// exchangeHeartbeats sends and hears heartbeats for as long as one channel lasts.
+func (g *Group) exchangeHeartbeats(ctx context.Context, session *link.Session) error {
 	if session.BrokerMajor() < 4 {
 		return errNoPriorities
 	}
