@@ -79,7 +79,7 @@ func define(c topology.Contents, vhost string, liftLimit bool) (d definitions, e
 	}
 	for _, q := range c.Queues {
 		d.Queues = append(d.Queues, management.Queue{
-			Name: q.Name, Vhost: vhost, Durable: !q.Transient, AutoDelete: q.AutoDelete, Arguments: table(topology.Arguments(q, liftLimit)),
+			Name: q.Name, Vhost: vhost, Durable: !q.Transient, AutoDelete: q.AutoDelete, Arguments: table(topology.ArgumentsIn(vhost, q, liftLimit)),
 		})
 	}
 	for _, b := range c.Bindings {

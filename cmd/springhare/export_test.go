@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -82,7 +83,7 @@ func TestExportGivesTheLeastPermissions(t *testing.T) {
 }
 
 func TestApplyDeclaresWhatIsExported(t *testing.T) {
-	c := newTool(t, "topology.queues: [{name: ledger, partitions: 2}]")
+	c := newTool(t, "topology.queues: [{name: ledger, partitions: 2}, {type: quorum, name: "+strings.Repeat("long", 25)+"}]")
 	flags := []string{"--listen", "work", "--retry-delay", "90s"}
 	c.ok(append([]string{"topology", "apply"}, flags...)...)
 	var names []string

@@ -93,6 +93,16 @@ func Arguments(q config.Queue, liftLimit bool) map[string]any {
 	return args
 }
 
+// ArgumentsIn is [Arguments] for one virtual host. It leaves out the raised delivery limit where the names
+// are so long that the broker could not say that a queue of format 1 lacks only that.
+func ArgumentsIn(vhost string, q config.Queue, liftLimit bool) map[string]any {
+	args := Arguments(q, liftLimit)
+	if deadLettersToParking(q) && q.Arguments[argDeliveryLimit] == nil && cutsRefusal(vhost, q.Name, roomInDiffering) {
+		delete(args, argDeliveryLimit)
+	}
+	return args
+}
+
 // deadLetterTo returns the arguments with which a quorum queue keeps a dead
 // letter until exchange has taken it.
 func deadLetterTo(exchange string) map[string]any {

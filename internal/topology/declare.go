@@ -123,11 +123,8 @@ func (p Plan) declareQueue(ctx context.Context, s *link.Session, q config.Queue)
 // One that exists without them is used as it is, and their names are returned.
 func declareWithSafeguards(ctx context.Context, s *link.Session, q config.Queue) (lacking []string, err error) {
 	liftLimit := s.AtLeast(4, 0)
-	args, added := Arguments(q, liftLimit), slices.Collect(maps.Keys(addedArguments(q, liftLimit)))
-	if deadLettersToParking(q) && slices.Contains(added, argDeliveryLimit) && cutsRefusal(s, q.Name, roomInDiffering) {
-		delete(args, argDeliveryLimit) // the broker could not say that a queue of format 1 lacks only that
-		lacking = append(lacking, argDeliveryLimit)
-	}
+	args, added := ArgumentsIn(s.Vhost(), q, liftLimit), slices.Collect(maps.Keys(addedArguments(q, liftLimit)))
+	lacking = slices.DeleteFunc(slices.Clone(added), func(name string) bool { return args[name] != nil })
 	for {
 		err := Missing(call(ctx, s, args, func(ch *amqp.Channel, args amqp.Table) error {
 			_, err := ch.QueueDeclare(q.Name, !q.Transient, q.AutoDelete, q.Exclusive, false, args)

@@ -19,12 +19,12 @@ const (
 )
 
 // cutsRefusal reports whether the broker would have to shorten a refusal about name.
-func cutsRefusal(s *link.Session, name string, room int) bool { return len(name)+len(s.Vhost()) > room }
+func cutsRefusal(vhost, name string, room int) bool { return len(name)+len(vhost) > room }
 
 // closesOverRefusal reports whether it would close the connection instead.
 // RabbitMQ 4.2 counts characters when it shortens one, which then does not fit.
 func closesOverRefusal(s *link.Session, name string, room int) bool {
-	return cutsRefusal(s, name, room) && strings.ContainsFunc(name+s.Vhost(), func(c rune) bool { return c > unicode.MaxASCII })
+	return cutsRefusal(s.Vhost(), name, room) && strings.ContainsFunc(name+s.Vhost(), func(c rune) bool { return c > unicode.MaxASCII })
 }
 
 // checkName refuses a queue for which it is not safe to ask whether its parking queue exists.

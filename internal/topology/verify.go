@@ -68,7 +68,7 @@ func (v *verification) queue(ctx context.Context) error {
 		v.unmet.listenedQueue(v.registry)
 	case err != nil && !wire.Refusal(err):
 		return err
-	case kind == "" && !described && cutsRefusal(v.session, v.Queue, roomInTypeOf):
+	case kind == "" && !described && cutsRefusal(v.session.Vhost(), v.Queue, roomInTypeOf):
 		// Taken for classic, a quorum queue would delete messages at its delivery limit.
 		v.unmet.conflict("its name is too long for the broker to say whether it is a quorum queue; give its type in the topology")
 	case kind == Stream:
