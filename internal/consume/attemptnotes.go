@@ -59,8 +59,7 @@ func (n *attemptNotes) put() {
 	defer n.mu.Unlock()
 	note := transport.Note{Kind: n.kind()}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(n.left, n.found...)))) {
-		if r, known := n.from.queue.memory.take(id); known {
-			n.from.queue.memory.put(id, r)
+		if r, known := n.from.queue.memory.peek(id); known {
 			note.Numbers = append(note.Numbers, id, uint64(r.attempts), uint64(r.requeues), uint64(max(r.due.UnixMilli(), 0)))
 		}
 	}

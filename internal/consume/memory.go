@@ -67,6 +67,18 @@ func (m *memory) put(id fingerprint, r record) {
 	m.size++
 }
 
+// peek returns the record that take would.
+func (m *memory) peek(id fingerprint) (record, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, records := range [...][]record{m.old[id], m.young[id]} {
+		if len(records) > 0 {
+			return records[0], true
+		}
+	}
+	return record{}, false
+}
+
 // take removes and returns the oldest record of a message.
 func (m *memory) take(id fingerprint) (record, bool) {
 	m.mu.Lock()

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/internal/wire"
 )
-
-const orderNoteTimeout = 2 * time.Second
 
 // mark is a fingerprint plus a count of returns, so that it fits only until the message is taken again.
 type mark = uint64
@@ -24,27 +21,12 @@ func (s *source) noteOrder(sub *subscription) {
 	}
 }
 
-// putNote leaves a note for the next process, which must be able to do without it.
-func (s *source) putNote(note transport.Note) {
-	ctx, cancel := context.WithTimeout(s.closing, orderNoteTimeout)
-	defer cancel()
-	_ = s.Transport.PutNote(ctx, s.queue.name, note)
-}
-
 // hasOrderNote reports whether an earlier process has left messages in order.
 func (s *source) hasOrderNote(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, orderNoteTimeout)
+	ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 	defer cancel()
 	notes, _ := s.Transport.Notes(ctx, s.queue.name, s.orderNoteKind(), nil)
 	return len(notes) > 0
-}
-
-// takeNotes removes and returns the notes of one kind that earlier processes have left.
-func (s *source) takeNotes(kind string) []transport.Note {
-	ctx, cancel := context.WithTimeout(s.settling, orderNoteTimeout)
-	defer cancel()
-	notes, _ := s.Transport.Notes(ctx, s.queue.name, kind, func(transport.Note) bool { return true })
-	return notes
 }
 
 // takeOrderNotes returns the marks of the note that begins with first.
