@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/springhare/springhare/config/internal/property"
 	"github.com/springhare/springhare/config/internal/value"
@@ -190,6 +191,9 @@ var rate = number(value.Rate, 0).shown(func(f float64) any { return strconv.Form
 func checkShort(s string) error {
 	if len(s) > maxShortString {
 		return fmt.Errorf("must be at most %d bytes, not %d", maxShortString, len(s))
+	}
+	if !utf8.ValidString(s) {
+		return errors.New("must be valid UTF-8")
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/springhare/springhare/internal/consume"
+	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/template"
 )
@@ -62,7 +63,7 @@ type sender = func(ctx context.Context, exchange, key string, body any, opts ...
 
 func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
 	opts := append([]template.Option{
-		template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID)),
+		d.correlation(),
 		template.ContentType(d.binding.Codec.ReplyType(d.ContentType, body)),
 		template.MessageID(wire.NewID()), // An id of its own keeps the reply out of any producer batch.
 	}, d.replyOptions...)
@@ -86,6 +87,17 @@ func (d *Delivery) reply(ctx context.Context, body any, send sender) error {
 	return fmt.Errorf("reply: %w", err)
 }
 
+// correlation gives a reply its request's id. A Springhare requester goes by that
+// alone, so with any other its reply would be lost, or answer another request.
+func (d *Delivery) correlation() template.Option {
+	if request := d.call.Raw(); request.Headers[wire.HeaderRequest] != nil {
+		return answering(request.CorrelationId)
+	}
+	return template.CorrelationID(cmp.Or(d.CorrelationID, d.MessageID))
+}
+
+var answering = friend.Of[template.Template]().Answering
+
 // sendToRequester sends a reply to the first meaning of a reply-to that reaches a
 // queue. A requester that has gone is no failure.
 func sendToRequester(ctx context.Context, send sender, replyTo string, body any, opts []template.Option) error {
@@ -106,7 +118,7 @@ func (b *binding) tellRequester(ctx context.Context, c *consume.Call, cause erro
 		return nil
 	}
 	return sendToRequester(ctx, b.template.Send, request.ReplyTo, nil, []template.Option{
-		template.CorrelationID(request.CorrelationId), template.MessageID(wire.NewID()),
+		answering(request.CorrelationId), template.MessageID(wire.NewID()),
 		template.Header(wire.HeaderFailure, wire.Clip(cause.Error(), 4096)),
 	})
 }

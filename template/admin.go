@@ -75,8 +75,9 @@ func (a Admin) change(ctx context.Context, b topology.Binding, apply func(topolo
 // DeleteExchange deletes an exchange and its bindings. A missing one is no error.
 func (a Admin) DeleteExchange(ctx context.Context, name string) error {
 	a.t.topology.RemoveExchange(name)
-	_, err := named(ctx, a, "delete exchange", name, func(ch *amqp.Channel) (int, error) { return 0, ch.ExchangeDelete(name, false, false) })
-	return err
+	return a.named(ctx, "delete exchange", name, func(s *link.Session) error {
+		return s.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+	})
 }
 
 // DeleteQueue deletes a queue with its messages, and with its partitions if the
@@ -84,37 +85,49 @@ func (a Admin) DeleteExchange(ctx context.Context, name string) error {
 func (a Admin) DeleteQueue(ctx context.Context, name string) error {
 	partitions := len(a.t.topology.Partitions(name))
 	a.t.topology.RemoveQueue(name) // first, or a listener would bring it back
-	_, err := named(ctx, a, "delete queue", name, func(ch *amqp.Channel) (int, error) { return 0, topology.Delete(ch, name, partitions) })
-	return err
+	return a.named(ctx, "delete queue", name, func(s *link.Session) error {
+		return s.Call(ctx, func(ch *amqp.Channel) error { return topology.Delete(ch, name, partitions) })
+	})
 }
 
 // Purge deletes the ready messages of a queue, and returns how many there were.
 func (a Admin) Purge(ctx context.Context, queue string) (int, error) {
-	return named(ctx, a, "purge queue", queue, func(ch *amqp.Channel) (total int, err error) {
+	var total int
+	err := a.named(ctx, "purge queue", queue, func(s *link.Session) error {
+		if err := topology.RefuseStream(ctx, s, a.holders(queue)[0]); err != nil {
+			return err
+		}
 		for _, name := range a.holders(queue) {
-			n, err := ch.QueuePurge(name, false)
+			var n int
+			err := s.Call(ctx, func(ch *amqp.Channel) (err error) {
+				n, err = ch.QueuePurge(name, false)
+				return err
+			})
 			if err != nil {
-				return 0, topology.Missing(err)
+				return topology.Missing(err)
 			}
 			total += n
 		}
-		return total, nil
+		return nil
 	})
+	return total, err
 }
 
 // Inspect returns the depth and consumers of a queue, or an [ErrNoQueue]. For a
 // partitioned queue of the topology they are the sums over its partitions.
 func (a Admin) Inspect(ctx context.Context, queue string) (QueueInfo, error) {
-	return named(ctx, a, "inspect queue", queue, func(ch *amqp.Channel) (info QueueInfo, err error) {
+	var info QueueInfo
+	err := a.named(ctx, "inspect queue", queue, func(s *link.Session) error {
 		for _, name := range a.holders(queue) {
-			q, err := ch.QueueDeclarePassive(name, false, false, false, false, nil)
+			q, err := topology.Inspect(ctx, s, name)
 			if err != nil {
-				return QueueInfo{}, topology.Missing(err)
+				return err
 			}
 			info.Ready, info.Consumers = info.Ready+q.Messages, info.Consumers+q.Consumers
 		}
-		return info, nil
+		return nil
 	})
+	return info, err
 }
 
 // holders returns the queues in which the broker keeps the messages of queue.
@@ -125,23 +138,19 @@ func (a Admin) holders(queue string) []string {
 	return []string{queue}
 }
 
-// named makes one call about a queue or an exchange.
-func named[R any](ctx context.Context, a Admin, what, name string, call func(*amqp.Channel) (R, error)) (R, error) {
-	var result, none R
-	if err := wire.CheckName("name", name); err != nil {
-		return none, fmt.Errorf("%s: %w", what, err)
+// named makes calls about one queue or exchange.
+func (a Admin) named(ctx context.Context, what, name string, calls func(*link.Session) error) error {
+	if err := wire.CheckTarget("name", name); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
 	}
 	session, err := a.session(ctx)
 	if err == nil {
-		err = session.Call(ctx, func(ch *amqp.Channel) (err error) {
-			result, err = call(ch)
-			return err
-		})
+		err = calls(session)
 	}
 	if err != nil {
-		return none, fmt.Errorf("%s %q: %w", what, name, err)
+		return fmt.Errorf("%s %q: %w", what, name, err)
 	}
-	return result, nil
+	return nil
 }
 
 // session waits for a connection as long as a send would.

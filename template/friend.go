@@ -29,3 +29,8 @@ func (internals) New(shared deps.Shared, middleware []Middleware) (*Template, fu
 	t.send, t.unclaimed.log = t.wrap(t.sendAndWait), t.log
 	return t, t.close
 }
+
+// Answering gives a reply a correlation id that no other option and no middleware can change.
+func (internals) Answering(id string) Option {
+	return func(o *Outgoing) { o.CorrelationID, o.answers = id, id }
+}

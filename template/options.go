@@ -18,6 +18,7 @@ type Outgoing struct {
 	Delay time.Duration
 
 	ownID    string // the message id, if the template made it
+	answers  string // the correlation id that a reply must keep, if any
 	request  bool
 	batching bool
 	borrowed bool // Raw is the caller's own []byte
@@ -68,7 +69,7 @@ func ContentEncoding(encoding string) Option {
 // MessageID sets the message id, in place of a random one.
 func MessageID(id string) Option { return func(o *Outgoing) { o.MessageID = id } }
 
-// CorrelationID sets the correlation id. Two open requests cannot share one.
+// CorrelationID sets the correlation id. A reply to a [Request] keeps that of the request.
 func CorrelationID(id string) Option { return func(o *Outgoing) { o.CorrelationID = id } }
 
 // ReplyTo sets the reply address: a queue, or "exchange/key". [Request] sets its own.

@@ -40,7 +40,8 @@ func WaitUpTo(d time.Duration) ReceiveOption { return func(s *receiveSettings) {
 // Receive, and the message goes back to its queue, or is parked as a listener's
 // would be: after max-deliveries, or at once for a listener.Reject. A body that
 // cannot be decoded is parked, and Receive returns a [message.ErrUndecodable].
-// For a producer batch, fn is called with each part.
+// For a producer batch, fn is called with each part. If the context ends while a
+// message is being parked or put back, Receive returns and that goes on.
 func Receive[T any](ctx context.Context, t Receiver, queue string, fn func(context.Context, *Received[T]) error, opts ...ReceiveOption) (bool, error) {
 	return t.Receive(ctx, queue, func(ctx context.Context, raw *Received[Decoder]) error {
 		m := &Received[T]{Message: raw.Message, Redelivered: raw.Redelivered}

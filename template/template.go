@@ -1,6 +1,7 @@
 package template
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +38,9 @@ type Template struct {
 }
 
 func (t *Template) close(ctx context.Context) error {
+	t.poller.Flush(ctx)
 	err := t.transport.Close(ctx)
+	t.poller.Close()
 	t.chains.Close()
 	if t.chains.Wait(ctx) != nil {
 		err = errors.Join(err, errors.New("send middleware is still running"))
@@ -134,6 +137,7 @@ func (t *Template) publish(ctx context.Context, out *Outgoing, onDone func(error
 // fill gives a send its message as that travels, and checks the limits.
 func (t *Template) fill(s *publish.Send, out *Outgoing) (err error) {
 	if s.Message, err = codec.Publishing(&out.Message); err == nil {
+		s.Message.CorrelationId = cmp.Or(out.answers, out.CorrelationID)
 		if out.request {
 			wire.MarkRequest(&s.Message, out.Expiration)
 		}
@@ -161,6 +165,8 @@ func (t *Template) checkLimits(s *publish.Send) error {
 		return errors.New("a delayed message cannot have an expiration; give its queue a message-ttl")
 	case s.Delay > 0 && s.Request:
 		return errors.New("a request cannot be delayed")
+	case s.Delay > 0: // the broker is asked for its exchange, or for "" its queue
+		return wire.CheckName("destination", cmp.Or(s.Exchange, s.Key))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func (s standIn) Connections() []link.Status {
 	return []link.Status{publishing, consuming}
 }
 
-func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delivery) transport.Verdict) (bool, error) {
+func (s standIn) Get(ctx context.Context, queue string) (*amqp.Delivery, func(context.Context, transport.Verdict) error, error) {
 	k := s.kit
 	var d *amqp.Delivery
 	err := ctx.Err()
@@ -59,17 +59,14 @@ func (s standIn) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 			d = k.takeQueued(queue)
 		}
 	})
-	if d == nil {
-		return false, err
-	}
-	verdict := transport.Requeue // which stands if handle panics
-	defer k.change(func() {
-		if d.Redelivered = true; verdict == transport.Requeue {
-			k.receivable[queue] = slices.Insert(k.receivable[queue], 0, *d)
-		}
-	})
-	verdict = handle(d)
-	return true, nil
+	return d, func(_ context.Context, verdict transport.Verdict) error {
+		k.change(func() {
+			if d.Redelivered = true; verdict == transport.Requeue {
+				k.receivable[queue] = slices.Insert(k.receivable[queue], 0, *d)
+			}
+		})
+		return nil
+	}, err
 }
 
 // Park leaves the copy where template.Receive finds it, or with routing a listener.

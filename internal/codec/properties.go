@@ -39,7 +39,7 @@ func Publishing(m *message.Message) (amqp.Publishing, error) {
 		return amqp.Publishing{}, fmt.Errorf("headers: %w", err)
 	}
 	if m.OrderKey != "" {
-		if err := wire.CheckName("order key", m.OrderKey); err != nil {
+		if err := wire.CheckLength("order key", m.OrderKey); err != nil {
 			return amqp.Publishing{}, err
 		}
 		if m.Priority > 0 {

@@ -48,7 +48,7 @@ func idsOf(rows []*Row) []int64 {
 func (s *Store) Insert(ctx context.Context, tx Execer, m *wire.Envelope) (err error) {
 	var orderKey any
 	if key := wire.OrderKey(m.Publishing.Headers); key != "" { // a forwarded message may have any header
-		if err := wire.CheckName("order key", key); err != nil {
+		if err := wire.CheckLength("order key", key); err != nil {
 			return fmt.Errorf("%w: %w", wire.ErrInvalid, err)
 		}
 		orderKey = []byte(key)

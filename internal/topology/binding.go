@@ -65,7 +65,7 @@ func (b Binding) Unbind(ctx context.Context, s *link.Session) error {
 }
 
 func (b Binding) change(ctx context.Context, s *link.Session, what string, fn func(*amqp.Channel, amqp.Table) error) error {
-	err := errors.Join(wire.CheckName("destination", b.Destination), wire.CheckName("exchange", b.Exchange), wire.CheckName("key", b.Key))
+	err := errors.Join(wire.CheckTarget("destination", b.Destination), wire.CheckName("exchange", b.Exchange), wire.CheckName("key", b.Key))
 	if err == nil {
 		err = Missing(call(ctx, s, b.Arguments, fn))
 	}

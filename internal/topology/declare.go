@@ -151,6 +151,9 @@ func differingArgument(err error) string {
 
 func call(ctx context.Context, s *link.Session, arguments map[string]any, fn func(*amqp.Channel, amqp.Table) error) error {
 	args, err := wire.Table(arguments)
+	if err == nil {
+		err = wire.CheckArguments(args, s.FrameSize())
+	}
 	if err != nil {
 		return fmt.Errorf("arguments: %w", err)
 	}

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -84,6 +85,22 @@ func TypeOf(ctx context.Context, s *link.Session, name string) (config.QueueType
 		return Stream, nil
 	}
 	return "", nil
+}
+
+// RefuseStream is for one who would fetch from a queue or purge it. The broker answers
+// either by closing the connection if it is a stream, or is missing and has a dangerous name.
+func RefuseStream(ctx context.Context, s *link.Session, name string) error {
+	if err := checkName(s, name); err != nil {
+		return err
+	}
+	kind, err := TypeOf(ctx, s, name)
+	switch {
+	case kind == Stream:
+		return errors.New("it is a stream, which cannot be polled or purged")
+	case wire.Refusal(err) && !isAbsent(err):
+		return nil // the call itself may be allowed
+	}
+	return err
 }
 
 // mayRead reports whether the user may read what has that name.

@@ -79,17 +79,21 @@ func (r *rabbit) withQueue(ctx context.Context, session *link.Session, queue str
 	return topology.Missing(use())
 }
 
-func (r *rabbit) Get(ctx context.Context, queue string, handle func(*amqp.Delivery) Verdict) (bool, error) {
+func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(context.Context, Verdict) error, error) {
 	session, err := r.Session(ctx)
 	if err != nil {
-		return false, err
+		return nil, nil, err
 	}
 	var (
 		channel  *link.Channel
 		delivery amqp.Delivery
 		found    bool
 	)
-	err = r.withQueue(ctx, session, queue, func() (err error) {
+	err = r.withQueue(ctx, session, queue, func() error {
+		err := r.copies.every(ctx, session, time.Hour, chore{"refuse a stream", queue}, func() error { return topology.RefuseStream(ctx, session, queue) })
+		if err != nil {
+			return err
+		}
 		if channel, err = session.Take(ctx); err != nil {
 			return err
 		}
@@ -99,18 +103,18 @@ func (r *rabbit) Get(ctx context.Context, queue string, handle func(*amqp.Delive
 		})
 	})
 	if err != nil {
-		return false, err
+		return nil, nil, err
 	}
 	if !found {
 		channel.Release(ctx)
-		return false, nil
+		return nil, nil, nil
 	}
-
-	finish := channel.Close // which hands the message back if handle panics
-	defer func() { finish(ctx) }()
-	if err := (Settlement{delivery.DeliveryTag, handle(&delivery)}).send(channel.Raw); err != nil {
-		return true, errors.Join(wire.ErrDisconnected, err)
-	}
-	finish = channel.Release
-	return true, nil
+	return &delivery, func(ctx context.Context, verdict Verdict) error {
+		if err := (Settlement{delivery.DeliveryTag, verdict}).send(channel.Raw); err != nil {
+			channel.Close(ctx)
+			return errors.Join(wire.ErrDisconnected, err)
+		}
+		channel.Release(ctx)
+		return nil
+	}, nil
 }

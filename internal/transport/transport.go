@@ -42,8 +42,8 @@ type Transport interface {
 	Subscribe(ctx context.Context, c Consumer) (Subscription, error)
 	// Inspect returns how many messages are ready in a queue, and how many consumers it has.
 	Inspect(ctx context.Context, queue string) (amqp.Queue, error)
-	// Get fetches one message, if there is one, and settles it as handle says.
-	Get(ctx context.Context, queue string, handle func(*amqp.Delivery) Verdict) (bool, error)
+	// Get fetches one message, or nil if there is none. The caller settles it once.
+	Get(ctx context.Context, queue string) (d *amqp.Delivery, settle func(context.Context, Verdict) error, err error)
 
 	// HasDeadLetters reports whether the dead-letter exchange that the topology
 	// gives queue exists now. If it does not, a reject deletes the message.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -19,9 +20,25 @@ const (
 	DefaultFrameSize = 131072
 )
 
-// CheckName refuses a name or property that is too long for AMQP. Sent as it
-// is, it would close the connection.
+// CheckName refuses a name over which the broker would close the connection, if a call gave it.
 func CheckName(what, name string) error {
+	if !utf8.ValidString(name) {
+		return fmt.Errorf("the %s %.40q is not valid UTF-8", what, name)
+	}
+	return CheckLength(what, name)
+}
+
+// CheckTarget is CheckName for the queue or exchange that a call changes. The broker
+// takes an empty name for the queue that was last declared on the channel.
+func CheckTarget(what, name string) error {
+	if name == "" {
+		return fmt.Errorf("the %s is empty", what)
+	}
+	return CheckName(what, name)
+}
+
+// CheckLength is CheckName for the texts of a message, which may hold any bytes.
+func CheckLength(what, name string) error {
 	if len(name) > maxName {
 		return fmt.Errorf("the %s %q is %d bytes long, and the limit is %d", what, Clip(name, 40), len(name), maxName)
 	}
@@ -54,7 +71,7 @@ func CheckEncoding(exchange, key string, m *amqp.Publishing) error {
 		{"content encoding", m.ContentEncoding}, {"correlation id", m.CorrelationId}, {"reply-to", m.ReplyTo},
 		{"expiration", m.Expiration}, {"message id", m.MessageId}, {"type", m.Type}, {"user id", m.UserId}, {"app id", m.AppId},
 	} {
-		if err := CheckName(f.what, f.text); err != nil {
+		if err := CheckLength(f.what, f.text); err != nil {
 			return err
 		}
 	}
@@ -80,10 +97,18 @@ func checkField(value any) error {
 		}
 	case amqp.Table:
 		for name, item := range v {
-			if err := cmp.Or(CheckName("name", name), checkField(item)); err != nil {
+			if err := cmp.Or(CheckLength("name", name), checkField(item)); err != nil {
 				return fmt.Errorf("%q: %w", Clip(name, 40), err)
 			}
 		}
+	}
+	return nil
+}
+
+// CheckArguments refuses those that leave a call no room in its frame for three names.
+func CheckArguments(arguments amqp.Table, frameSize int) error {
+	if size, limit := fieldSize(arguments), frameSize-4*maxName; size > limit {
+		return fmt.Errorf("they take %d bytes, and the limit is %d", size, limit)
 	}
 	return nil
 }

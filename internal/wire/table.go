@@ -34,7 +34,7 @@ func table(values reflect.Value, depth int) (amqp.Table, error) {
 	t := make(amqp.Table, values.Len())
 	for entry := values.MapRange(); entry.Next(); {
 		key := entry.Key().String()
-		if err := CheckName("name", key); err != nil {
+		if err := CheckLength("name", key); err != nil {
 			return nil, err
 		}
 		value, err := field(entry.Value().Interface(), depth+1)
