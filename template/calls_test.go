@@ -3,7 +3,9 @@ package template_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -132,4 +134,18 @@ func TestTheReplyingSideCannotRedirectAReply(t *testing.T) {
 	assert.Equal(t, 7, reply)
 	_, err = template.Request[int](ctx, tmpl, "", "work", 0)
 	assert.ErrorAs(t, err, new(*template.RemoteError))
+}
+
+func TestReceivesLeaveAChannelForParking(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	tmpl := r.Start(work + "requested-channel-max: 3\ntemplate.send-timeout: 1h").Template()
+	const pollers = 6
+	r.Publish("work", slices.Repeat([]amqp.Publishing{{Body: []byte("junk")}}, pollers)...)
+	var polling sync.WaitGroup
+	for range pollers {
+		polling.Go(func() { assert.ErrorIs(t, receiveNumber(ctx, tmpl, "work"), message.ErrUndecodable) })
+	}
+	polling.Wait()
+	assert.Equal(t, pollers, r.Ready("work.dlq"))
 }

@@ -127,19 +127,36 @@ func (s *Session) cede() int {
 
 // Take returns an idle channel or a new one, and waits if the broker allows no
 // more. Release gives it back.
-func (s *Session) Take(ctx context.Context) (*Channel, error) {
-	return s.await(ctx, func(ctx context.Context) (*Channel, error) {
-		for {
-			select {
-			case c := <-s.idle:
-				if !c.Raw.IsClosed() {
-					return c, nil
-				}
-			default:
-				return s.Open(ctx)
-			}
+func (s *Session) Take(ctx context.Context) (*Channel, error) { return s.await(ctx, s.idleOrNew) }
+
+// Hold is Take for one who may make calls on other channels before it calls letGo.
+// It also waits while other holders would leave no channel for those.
+func (s *Session) Hold(ctx context.Context) (c *Channel, letGo func(), err error) {
+	letGo = func() { s.slots.addHeld(-1) }
+	c, err = s.await(ctx, func(ctx context.Context) (*Channel, error) {
+		if !s.slots.addHeld(1) {
+			return nil, amqp.ErrChannelMax
 		}
+		c, err := s.idleOrNew(ctx)
+		if err != nil {
+			letGo()
+		}
+		return c, err
 	})
+	return c, letGo, err
+}
+
+func (s *Session) idleOrNew(ctx context.Context) (*Channel, error) {
+	for {
+		select {
+		case c := <-s.idle:
+			if !c.Raw.IsClosed() {
+				return c, nil
+			}
+		default:
+			return s.Open(ctx)
+		}
+	}
 }
 
 // ChannelWanted asks the one who receives from it to close a channel, since

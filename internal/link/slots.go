@@ -33,7 +33,7 @@ func (l limit) at(found int) limit {
 type slots struct {
 	mu            sync.Mutex
 	taken, opened int // taken includes those that are still opening
-	lasting       int
+	lasting, held int
 	consumers     map[string]int // how many channels each has
 	most          int
 	mostOrdinary  int // of those that are not lasting, unless 0
@@ -83,6 +83,17 @@ func (s *slots) addConsumer(name string, n int) bool {
 	if s.consumers[name] += n; s.consumers[name] == 0 {
 		delete(s.consumers, name)
 	}
+	return true
+}
+
+// addHeld changes the count of channels whose holders may need another, unless a second one would take the last slot.
+func (s *slots) addHeld(n int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if n > 0 && s.held > 0 && s.lasting+len(s.consumers)+s.held >= cmp.Or(s.found, s.most)-1 {
+		return false
+	}
+	s.held += n
 	return true
 }
 

@@ -86,6 +86,7 @@ func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(co
 	}
 	var (
 		channel  *link.Channel
+		letGo    func()
 		delivery amqp.Delivery
 		found    bool
 	)
@@ -94,13 +95,17 @@ func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(co
 		if err != nil {
 			return err
 		}
-		if channel, err = session.Take(ctx); err != nil {
+		if channel, letGo, err = session.Hold(ctx); err != nil {
 			return err
 		}
-		return channel.Call(ctx, func(ch *amqp.Channel) (err error) {
+		err = channel.Call(ctx, func(ch *amqp.Channel) (err error) {
 			delivery, found, err = ch.Get(queue, false)
 			return err
 		})
+		if err != nil || !found {
+			letGo()
+		}
+		return err
 	})
 	if err != nil {
 		return nil, nil, err
@@ -110,6 +115,7 @@ func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(co
 		return nil, nil, nil
 	}
 	return &delivery, func(ctx context.Context, verdict Verdict) error {
+		defer letGo()
 		if err := (Settlement{delivery.DeliveryTag, verdict}).send(channel.Raw); err != nil {
 			channel.Close(ctx)
 			return errors.Join(wire.ErrDisconnected, err)
