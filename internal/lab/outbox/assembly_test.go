@@ -187,6 +187,17 @@ func TestAWrittenFailFastHolds(t *testing.T) {
 	assert.Error(t, s.build("fail-fast: true").app.Start(brief))
 }
 
+func TestTheRelayCountsTowardsALimitOnChannels(t *testing.T) {
+	t.Parallel()
+	r, box := testapp.New(t), inMemory(t)
+	app := r.Run(r.Build(r.Config("requested-channel-max: 2\ntopology.queues: [{name: in}]"), box.Option()))
+	testapp.Until(t, func() bool {
+		names, err := brokertest.Admin(t).QueueNames(t.Context(), r.Vhost())
+		return err == nil && len(names) == 2
+	}, "the wake queue")
+	assert.ErrorContains(t, app.Listen(doubler(box)), "a connection may have 2 channels")
+}
+
 func TestAUserWhoMayOnlyWriteOneExchangePolls(t *testing.T) {
 	t.Parallel()
 	s, admin := newStage(t, brokertest.Vhost(t), dbtest.SQLite(t), standard), brokertest.Admin(t)
