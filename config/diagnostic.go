@@ -21,7 +21,7 @@ func refusal(diagnostics []diagnostic) error {
 
 // refuse names the key of each fault but no file, as code may have set the value.
 func (c *Config) refuse(f faults) error {
-	return refusal(each(f, func(d diagnostic) diagnostic { return diagnostic{Key: c.state().prefix + "." + d.Key, Err: d.Err} }))
+	return refusal(each(f, func(d diagnostic) diagnostic { return diagnostic{Key: c.state().inItem(d.Key, d.Err).Key, Err: d.Err} }))
 }
 
 // Notices describes, a line each, the settings that were accepted but have no

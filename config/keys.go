@@ -136,7 +136,7 @@ var listenerKeys = []key[Listener]{
 	define("retry.enabled", flag, func(l *Listener) *bool { return &l.Retry.Enabled }),
 	define("retry.max-attempts", integer(1, math.MaxInt), func(l *Listener) *int { return &l.Retry.MaxAttempts }),
 	define("retry.initial-interval", optionalDuration, func(l *Listener) *time.Duration { return &l.Retry.InitialInterval }),
-	define("retry.multiplier", number(value.Float, 1), func(l *Listener) *float64 { return &l.Retry.Multiplier }),
+	define("retry.multiplier", ranged(value.Float, 1, math.MaxFloat64), func(l *Listener) *float64 { return &l.Retry.Multiplier }),
 	define("retry.max-interval", optionalDuration, func(l *Listener) *time.Duration { return &l.Retry.MaxInterval }),
 	define("retry.delays", listOf(duration(time.Millisecond, time.Millisecond, maxTTL)), func(l *Listener) *[]time.Duration { return &l.Retry.Delays }),
 	define("breaker.enabled", flag, func(l *Listener) *bool { return &l.Breaker.Enabled }),

@@ -88,19 +88,18 @@ var (
 	}
 )
 
-func integer[N int | int64](lo, hi N) kind[N] {
-	return parsed(value.Int[N]).checked(func(n N) error { return between(n, lo, hi) })
+func ranged[N ~int | ~int64 | float64](parse func(string) (N, error), lo, hi N) kind[N] {
+	return parsed(parse).checked(func(n N) error { return between(n, lo, hi) })
 }
 
+func integer[N int | int64](lo, hi N) kind[N] { return ranged(value.Int[N], lo, hi) }
+
 func size(lo int64) kind[int64] {
-	return parsed(value.Size).
-		checked(func(n int64) error { return between(n, lo, math.MaxInt64) }).
-		shown(func(n int64) any { return value.FormatSize(n) })
+	return ranged(value.Size, lo, math.MaxInt64).shown(func(n int64) any { return value.FormatSize(n) })
 }
 
 func duration(bare, lo, hi time.Duration) kind[time.Duration] {
-	return parsed(func(s string) (time.Duration, error) { return value.Duration(s, bare) }).
-		checked(func(d time.Duration) error { return between(d, lo, hi) }).
+	return ranged(func(s string) (time.Duration, error) { return value.Duration(s, bare) }, lo, hi).
 		shown(func(d time.Duration) any { return d.String() })
 }
 
@@ -182,11 +181,7 @@ func listOf[V any](item kind[V]) kind[[]V] {
 	}
 }
 
-func number(parse func(string) (float64, error), lo float64) kind[float64] {
-	return parsed(parse).checked(func(f float64) error { return between(f, lo, math.MaxFloat64) })
-}
-
-var rate = number(value.Rate, 0).shown(func(f float64) any { return strconv.FormatFloat(f, 'f', -1, 64) + "/s" })
+var rate = ranged(value.Rate, 0, math.MaxFloat64).shown(func(f float64) any { return strconv.FormatFloat(f, 'f', -1, 64) + "/s" })
 
 func checkShort(s string) error {
 	if len(s) > maxShortString {

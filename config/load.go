@@ -107,8 +107,15 @@ func (l *loaded) locate(key string, err error) diagnostic {
 	if p := l.origins[key]; p != nil {
 		return p.Diagnose(err)
 	}
-	item := l.origins[key[:strings.LastIndex(key, "]")+1]].Diagnose(err)
-	return diagnostic{Source: item.Source, Line: item.Line, Key: l.prefix + "." + key, Err: err}
+	return l.inItem(key, err)
+}
+
+// inItem gives err the place of the list item around key, and the indexes as typed, which may have gaps.
+func (l *loaded) inItem(key string, err error) diagnostic {
+	end := strings.LastIndex(key, "].") + 1
+	d := l.origins[key[:end]+"."].Diagnose(err)
+	d.Key = cmp.Or(d.Key, l.prefix+"."+key[:end]) + key[end:]
+	return d
 }
 
 // Resolve expands the ${name} and ${name:default} placeholders of text from the

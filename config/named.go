@@ -29,13 +29,10 @@ func (c *Config) listenerSection() string {
 
 // ListenerFor returns the validated settings of the listener of that name:
 // c.Listener, changed by the inCode functions, changed in turn by the keys that
-// its listener.named entry sets. The result shares no slice or map with c.
+// its listener.named entry sets. The result shares no slice or map with c, and is returned even if it is refused.
 func (internals) ListenerFor(c *Config, name string, inCode ...func(*Listener)) (Listener, error) {
 	l, f := c.listenerFor(name, inCode)
-	if len(f) > 0 {
-		return Listener{}, fmt.Errorf("listener %q: %w", name, c.refuse(f))
-	}
-	return l, nil
+	return l, c.refuse(f)
 }
 
 func (c *Config) listenerFor(name string, inCode []func(*Listener)) (Listener, faults) {

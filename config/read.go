@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,17 +29,13 @@ func (r *reader) notef(p *property.Property, format string, args ...any) {
 	r.Notices = append(r.Notices, p.Diagnose(fmt.Errorf(format, args...)))
 }
 
-// note is a notice about a key that has been read.
-func (r *reader) note(key, message string) {
-	r.Notices = append(r.Notices, r.locate(key, errors.New(message)))
-}
-
 func (r *reader) isSet(key string) bool { return r.origins[key] != nil }
 
-// record keeps where a key was written. A topology's origins would outweigh it, so [loaded.rereadTopology] finds them on demand.
-func (r *reader) record(key string, p *property.Property) {
-	if r.rereading || !strings.HasPrefix(key, "topology.") {
-		r.origins[key] = p
+// record keeps where a key was written or, for no name, the entry itself.
+// A topology's origins would outweigh it, so [loaded.rereadTopology] finds them on demand.
+func (s section) record(name string, c store.Cursor) {
+	if s.rereading || !strings.HasPrefix(s.name, "topology.") {
+		s.origins[s.name+name] = c.Matched()
 	}
 }
 
@@ -106,7 +101,7 @@ func (s section) readListener(prefix string, l *Listener) {
 	readKeys(s, prefix, listenerKeys, l)
 	if l.Prefetch == 0 && s.isRead(prefix+"prefetch") {
 		l.Prefetch = PrefetchAuto
-		s.note(s.name+prefix+"prefetch", "0 would hold a whole queue in memory, and is taken as auto, which max-prefetch-size bounds")
+		s.notef(s.origins[s.name+prefix+"prefetch"], "0 would hold a whole queue in memory, and is taken as auto, which max-prefetch-size bounds")
 	}
 }
 

@@ -123,9 +123,9 @@ var surroundings = regexp.MustCompile(`^[\s\p{Z}]|[\s\p{Z}]$|^".*"$|^'.*'$|\s#`)
 
 func (s section) noteSurroundings(key, text string) {
 	if surroundings.MatchString(text) {
-		s.note(key, "is used as typed, with the spaces, quotes or comment around it")
+		s.notef(s.origins[key], "is used as typed, with the spaces, quotes or comment around it")
 	} else if text == "" && s.isSet(key) {
-		s.note(key, "is empty; in YAML, a value that starts with # needs quotes")
+		s.notef(s.origins[key], "is empty; in YAML, a value that starts with # needs quotes")
 	}
 }
 
@@ -143,7 +143,7 @@ func (s section) decideTLS(scheme string, c *Config) {
 		}
 	}
 	if scheme == "amqp" && c.SSL.Enabled {
-		s.note("ssl.enabled", "has no effect: the first address is amqp://, so TLS is off; write amqps://")
+		s.notef(s.origins["ssl.enabled"], "has no effect: the first address is amqp://, so TLS is off; write amqps://")
 	}
 	if scheme != "" {
 		c.SSL.Enabled, s.origins["ssl.enabled"] = scheme == "amqps", s.origins["addresses"]
@@ -169,7 +169,7 @@ func (s section) readTLS(c *Config) {
 	}
 	readKeys(s, "ssl.", tlsFileKeys, &c.SSL)
 	if slices.Contains([]string{"SSL", "TLSv1", "TLSv1.1"}, c.SSL.Algorithm) {
-		s.note("ssl.algorithm", "has no effect: TLS 1.2 is the oldest version that is used")
+		s.notef(s.origins["ssl.algorithm"], "has no effect: TLS 1.2 is the oldest version that is used")
 	}
 }
 

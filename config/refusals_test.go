@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/springhare/springhare/config"
+	"github.com/springhare/springhare/internal/friend"
 )
 
 // binding types a key into a binding in YAML's block style.
@@ -135,6 +136,9 @@ func TestRefusals(t *testing.T) {
 		{props("host=amqp://u:hush@h"), "go in addresses"},
 		{props("port=${DB_PASSWORD}").with("$DB_PASSWORD", "hush"), "must be a number"},
 		{rabbit("password: {hush}"), "takes one value"},
+		{rabbit("ssl: {key-store-password: é1,hush, enabled: false}"), "application.yml:1: has a password that ends at a comma"},
+		{yml("spring.ssl.bundle.jks.b.keystore: {password: a,hush}"), "has a password that ends at a comma"},
+		{yml("spring.config.import: optional:configserver:http://u:a,hush@h"), "******@h: file does not exist"},
 		{rabbit("password:hush"), "not set off from its value"},
 		{yml("spring.rabbitmq.password: *hush"), "application.yml:1: is not valid YAML"},
 		{yml("spring.rabbitmq.password: !hush"), "put it in quotes"},
@@ -148,6 +152,29 @@ func TestRefusals(t *testing.T) {
 			assert.NotContains(t, refusal, "\n", "one mistake makes one problem")
 		})
 	}
+}
+
+func TestACommaMayFollowAPassword(t *testing.T) {
+	for _, flow := range []string{"password: a,host: h", "password: a,ssl: {enabled: false}", "password: a, host: ", `password: "a",host: `} {
+		requireValues(t, rabbit(flow).load(t), values{"password": "a"})
+	}
+}
+
+func TestAnIndexIsNamedAsItWasTyped(t *testing.T) {
+	gaps := func(lines ...string) tree {
+		return props(append(lines, "topology.queues[0].name=a", "topology.queues[5].name=b", "listener.named[4].name=c")...)
+	}
+	for want, files := range map[string]tree{
+		"topology.queues[5].bindings[3].exchange: is required": gaps("topology.queues[5].bindings[3].key=k"),
+		"topology.exchanges[7].name: is required":              gaps("topology.exchanges[7].type=topic"),
+		"listener.named[9].name: is required":                  gaps("listener.named[9].prefetch=1"),
+		"topology.queues[5].max-priority: must be at most":     gaps().with("$SPRING_RABBITMQ_TOPOLOGY_QUEUES_5_MAXPRIORITY", "900"),
+		"topology.queues[5].bindings[2].exchange: is required": gaps().with("$SPRING_RABBITMQ_TOPOLOGY_QUEUES_5_BINDINGS_2_KEY", "k"),
+	} {
+		t.Run(want, func(t *testing.T) { assert.Contains(t, files.refusal(t), ": spring.rabbitmq."+want) })
+	}
+	_, err := friend.Of[config.Config]().ListenerFor(gaps().load(t), "c", func(l *config.Listener) { l.Concurrency = 0 })
+	assert.EqualError(t, err, "spring.rabbitmq.listener.named[4].concurrency: must be positive, not 0")
 }
 
 func TestAllProblemsComeAtOnceInOrder(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/springhare/springhare/config/internal/property"
 	"github.com/springhare/springhare/config/internal/value"
@@ -130,7 +129,7 @@ var (
 type schema struct {
 	specs    []*keySpec
 	words    []string            // the folded names, which have no dots either
-	byPath   map[string]*keySpec // by canonical name
+	byPath   map[uint64]*keySpec // by the hash of the path
 	byWords  map[string]*keySpec // by folded name
 	sections map[string]string   // canonical to proper name, for each key that has keys below it
 
@@ -140,14 +139,14 @@ type schema struct {
 
 func newSchema(groups ...[]keySpec) *schema {
 	s := &schema{
-		byPath: map[string]*keySpec{}, byWords: map[string]*keySpec{}, sections: map[string]string{},
+		byPath: map[uint64]*keySpec{}, byWords: map[string]*keySpec{}, sections: map[string]string{},
 		sectionWords: map[string]bool{}, byLastWord: map[string][]*keySpec{},
 	}
 	for _, f := range slices.Concat(groups...) {
 		path := property.ParsePath(f.name)
 		s.byLastWord[lastWord(f.name)] = append(s.byLastWord[lastWord(f.name)], &f)
 		s.specs, s.words = append(s.specs, &f), append(s.words, property.Fold(f.name))
-		s.byPath[path.Canonical()], s.byWords[property.Fold(f.name)] = &f, &f
+		s.byPath[path.Hash()], s.byWords[property.Fold(f.name)] = &f, &f
 		for above := path.Parent(); above != ""; above = above.Parent() {
 			s.sections[above.Canonical()], s.sectionWords[lastWord(above.String())] = above.String(), true
 		}
@@ -158,11 +157,11 @@ func newSchema(groups ...[]keySpec) *schema {
 // match finds the longest key that path starts with, and its length in path.
 func (s *schema) match(path property.Path, asWords bool) (*keySpec, int) {
 	for path = path.Head(); path != ""; path = path.Parent() {
-		name, index := path.Canonical(), s.byPath
+		f := s.byPath[path.Hash()]
 		if asWords {
-			name, index = strings.ReplaceAll(name, ".", ""), s.byWords
+			f = s.byWords[property.Fold(path.String())]
 		}
-		if f := index[name]; f != nil {
+		if f != nil {
 			return f, len(path)
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -39,7 +40,7 @@ func (r *reader) gather(s *schema, name string, cursors []store.Cursor) section 
 			continue
 		}
 		if c.FromEnv() { // Give the variable the name of its key.
-			c.Property = c.Named(r.path.Join(name+as.name) + c.Rest[n:])
+			c.Property = c.Named(c.Matched().Path.Join(as.name) + c.Rest[n:])
 		}
 		sec.add(s.current(as), as, c.Skip(n), len(cursors)-i)
 	}
@@ -103,10 +104,9 @@ func (s section) input(w *written) (in input, err error) {
 		items, err = s.Store.Values(w.cursors)
 		in.items = each(items, func(item *property.Property) string { return item.Text })
 	default:
-		if in.text, err = s.Store.Text(p); err != nil {
+		in.text, err = s.Store.Text(p)
+		if err = cmp.Or(err, w.unmeant()); err != nil {
 			err = p.Diagnose(err)
-		} else if problem := changedText(p, w.spec.shape); problem != nil {
-			err = p.Diagnose(problem)
 		}
 		if w.spec.shape == word {
 			in.text = strings.TrimSpace(in.text)
@@ -123,12 +123,16 @@ func (s section) input(w *written) (in input, err error) {
 
 var runTogether = regexp.MustCompile(`(?i)\s([\w.-]+)\s*[:=：]|spring\.rabbitmq\.([\w.-]+)=|^(password)[:=：]`)
 
-// changedText refuses a value that is not what its author meant. The error never quotes it.
-func changedText(p *property.Property, s shape) error {
-	if p.Converted && s == verbatim {
+// unmeant refuses a value that may not be what its author meant. The error never quotes it.
+func (w *written) unmeant() error {
+	p := w.strongest()
+	fromViper, first := p.Name == viperSource, w.cursors[0]
+	switch {
+	case fromViper && !p.Quoted && w.spec.shape == verbatim:
 		return errors.New("was not read as text by viper, which turns 0123 into 83; put it in quotes")
-	}
-	if p.Quoted || p.Literal || p.Layer >= store.EnvLayer {
+	case fromViper && first.Text != p.Text && first.Path.Hash() == p.Path.Hash():
+		return fmt.Errorf("is also set as %s, and viper does not say which is the stronger; use one spelling", first.Path)
+	case p.Quoted && (!fromViper || w.spec.secret) || p.Literal || p.Layer >= store.EnvLayer: // All of viper's text counts as quoted, typed so or not.
 		return nil
 	}
 	for _, m := range runTogether.FindAllStringSubmatch(p.Text, -1) {
@@ -164,7 +168,7 @@ func (s section) take(name string) (input, *written) {
 	if err != nil || w.spec.shape == word && in.text == "" {
 		return input{}, nil
 	}
-	s.record(s.name+name, w.strongest())
+	s.record(name, w.cursors[len(w.cursors)-1])
 	return in, w
 }
 
@@ -213,16 +217,16 @@ func readEntries[T any](s section, name string, schema *schema, read func(sectio
 	if w == nil {
 		return nil
 	}
-	entries, n, others := store.Entries(w.cursors)
+	entries, others := store.Entries(w.cursors)
 	delete(s.written, name) // which frees a long list of cursors
 	if i := slices.IndexFunc(others, func(c store.Cursor) bool { return c.Rest != "" || c.Text != "" }); i >= 0 {
 		s.refuse(name, others[i].Matched().Diagnose(fmt.Errorf(`must be a list, with "- %s: ..." to start each entry`, schema.specs[0].name)))
 	}
-	list := slices.Grow([]T(nil), n)[:n]
+	list := slices.Grow([]T(nil), len(entries))[:len(entries)]
 	for i, entry := range entries {
-		entryName := item(s.name+name, i)
-		s.record(strings.TrimSuffix(entryName, "."), entry[0].Property)
-		read(s.gather(schema, entryName, entry), &list[i])
+		sec := s.gather(schema, item(s.name+name, i), entry)
+		sec.record("", entry[0])
+		read(sec, &list[i])
 		clear(entry) // and with each entry go its properties
 	}
 	return list

@@ -164,7 +164,7 @@ func TestListenerFor(t *testing.T) {
 	assert.Equal(t, map[string]any{"a": map[string]any{"b": int64(1)}}, cfg.Listener.ConsumerArguments)
 
 	_, err = friend.Of[config.Config]().ListenerFor(cfg, "other", func(l *config.Listener) { l.Retry.Enabled = true })
-	require.ErrorContains(t, err, `listener "other": spring.rabbitmq.listener.simple.retry.delays`)
+	require.ErrorContains(t, err, "spring.rabbitmq.listener.simple.retry.delays")
 
 	require.NoError(t, friend.Of[config.Config]().CheckListeners(cfg, []string{"orders"}))
 	require.EqualError(t, friend.Of[config.Config]().CheckListeners(cfg, []string{"audit", "order"}),

@@ -29,24 +29,23 @@ func viperDocument(v *viper.Viper, prefix string) property.Document {
 		}
 	}
 	slices.Sort(keys)
-	doc := property.Document{}
+	doc, source := property.Document{}, &property.Source{Name: viperSource}
 	for _, key := range keys {
-		doc = flatten(doc, property.Builder{}.Join(key), v.Get(key))
+		doc = flatten(doc, source, property.Builder{}.Join(key), v.Get(key))
 	}
 	return doc
 }
 
-func flatten(doc property.Document, path property.Builder, value any) property.Document {
-	source := &property.Source{Name: viperSource}
+func flatten(doc property.Document, source *property.Source, path property.Builder, value any) property.Document {
 	switch v := reflect.ValueOf(value); v.Kind() {
 	case reflect.Invalid:
 	case reflect.Map:
 		for name, member := range v.Seq2() {
-			doc = flatten(doc, path.Join(fmt.Sprint(name)), member.Interface())
+			doc = flatten(doc, source, path.Join(fmt.Sprint(name)), member.Interface())
 		}
 	case reflect.Slice:
 		for i := range v.Len() {
-			doc = flatten(doc, path.Item(i), v.Index(i).Interface())
+			doc = flatten(doc, source, path.Item(i), v.Index(i).Interface())
 		}
 	case reflect.String:
 		doc = doc.Append(path, property.Property{Source: source, Text: v.String(), Quoted: true})
@@ -54,7 +53,7 @@ func flatten(doc property.Document, path property.Builder, value any) property.D
 		if t, ok := value.(time.Time); ok {
 			value = t.Format(time.RFC3339Nano)
 		}
-		doc = doc.Append(path, property.Property{Source: source, Text: cast.ToString(value), Converted: true})
+		doc = doc.Append(path, property.Property{Source: source, Text: cast.ToString(value)})
 	}
 	return doc
 }

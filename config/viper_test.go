@@ -44,13 +44,24 @@ mq:
 
 func TestAViperIsCheckedAsAFileIs(t *testing.T) {
 	for text, want := range map[string]string{
-		"spring.rabbitmq.password: 0123": "viper: spring.rabbitmq.password: was not read as text",
-		"spring.rabbitmq.hots: a":        "did you mean host?",
-		"host: a":                        "viper: host: is not under spring.rabbitmq, as in a viper made with Sub",
-		"rabbitmq.host: a":               `config.Prefix("rabbitmq")`,
+		"spring.rabbitmq.password: 0123":                        "viper: spring.rabbitmq.password: was not read as text",
+		"spring.rabbitmq.password: ENC(hush)":                   "password: is encrypted",
+		"spring.rabbitmq.username: u\n  password:hush":          "username: has run together",
+		"spring.rabbitmq: {virtual-host: a, virtualHost: hush}": "is also set as spring.rabbitmq.virtual-host",
+		"spring.rabbitmq.hots: a":                               "did you mean host?",
+		"host: a":                                               "viper: host: is not under spring.rabbitmq, as in a viper made with Sub",
+		"rabbitmq.host: a":                                      `config.Prefix("rabbitmq")`,
 	} {
-		assert.Contains(t, tree{}.refusal(t, config.Viper(readViper(t, text))), want)
+		refusal := tree{}.refusal(t, config.Viper(readViper(t, text)))
+		assert.Contains(t, refusal, want)
+		assert.NotContains(t, refusal, "hush")
 	}
+	cfg := tree{}.load(t, config.Viper(readViper(t, `spring.rabbitmq: {password: "my host: a", virtual-host: v, virtualHost: v}`)))
+	requireValues(t, cfg, values{"password": "my host: a", "virtual-host": "v"})
+}
+
+func TestAViperMayBeEmpty(t *testing.T) {
+	requireValues(t, tree{"$SPRING_RABBITMQ_HOST": "h"}.load(t, config.Viper(viper.New())), values{"addresses": "[h:5672]"})
 }
 
 func TestAViperMadeWithSubIsNotIgnored(t *testing.T) {

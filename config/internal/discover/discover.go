@@ -59,9 +59,8 @@ type walk struct {
 
 // source is a file with the files of its profiles: name.ext and name-profile.ext in dir.
 type source struct {
-	dir       files.Place
-	name, ext string
-	parse     syntax.Parser
+	dir               files.Place
+	name, ext, format string
 }
 
 func (s source) file(suffix string) files.Place { return s.dir.Join(s.name + suffix + s.ext) }
@@ -120,7 +119,7 @@ func (w *walk) sourcesIn(dirs []files.Place) []source {
 	for _, dir := range dirs {
 		for _, name := range names {
 			for _, ext := range []string{".yaml", ".yml", ".properties"} {
-				sources = append(sources, source{dir, name.Text, ext, syntax.For(ext)})
+				sources = append(sources, source{dir, name.Text, ext, ext})
 			}
 		}
 	}
@@ -155,11 +154,11 @@ func (w *walk) loadPlace(place files.Place, format string, specific bool) error 
 		return nil
 	}
 	ext := path.Ext(place.Base())
-	parse := syntax.For(cmp.Or(format, ext))
-	if parse == nil {
+	format = strings.ToLower(cmp.Or(format, ext))
+	if !slices.Contains(syntax.Formats, format) {
 		return errors.New("must end in .yml, .yaml or .properties, or have a hint such as [.yml] after its name")
 	}
-	w.load([]source{{place.Parent(), strings.TrimSuffix(place.Base(), ext), ext, parse}}, specific)
+	w.load([]source{{place.Parent(), strings.TrimSuffix(place.Base(), ext), ext, format}}, specific)
 	return nil
 }
 
@@ -167,11 +166,11 @@ func (w *walk) loadPlace(place files.Place, format string, specific bool) error 
 // specific when only some profiles reach it.
 func (w *walk) load(sources []source, specific bool) {
 	for _, s := range sources {
-		w.loadFile(s.file(""), s.parse, specific)
+		w.loadFile(s.file(""), s.format, specific)
 	}
 	for _, profile := range w.Profiles {
 		for _, s := range sources {
-			w.loadFile(s.file("-"+profile), s.parse, true)
+			w.loadFile(s.file("-"+profile), s.format, true)
 		}
 	}
 }
@@ -188,16 +187,14 @@ func (w *walk) visit(place files.Place) bool {
 	return true
 }
 
-func (w *walk) loadFile(place files.Place, parse syntax.Parser, specific bool) {
+func (w *walk) loadFile(place files.Place, format string, specific bool) {
 	if !w.visit(place) {
 		return
 	}
 	name := place.String()
 	if _, ok := w.parsed[name]; !ok {
-		data, err := place.Read()
-		if err == nil {
-			w.parsed[name], err = parse.Parse(name, data)
-		}
+		docs, err := syntax.Read(place, format)
+		w.parsed[name] = docs
 		w.fail(err)
 	}
 	w.Files = append(w.Files, name)

@@ -11,7 +11,6 @@ import (
 	"github.com/springhare/springhare/config/internal/files"
 	"github.com/springhare/springhare/config/internal/placeholder"
 	"github.com/springhare/springhare/config/internal/property"
-	"github.com/springhare/springhare/config/internal/syntax"
 	"github.com/springhare/springhare/config/internal/value"
 )
 
@@ -57,6 +56,9 @@ func (w *walk) follow(item *property.Property, from *files.Place, specific bool)
 				w.fail(item.Diagnose(err))
 			}
 			continue // The location may hold a login, and is not shown.
+		}
+		if end, host, ok := strings.Cut(location, "@"); ok && !strings.Contains(end, "/") {
+			location = "******@" + host // A comma in a password may have cut this from a URL.
 		}
 		if missing := errors.Is(err, fs.ErrNotExist); missing && !optional {
 			w.fail(item.Diagnose(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))
@@ -116,8 +118,7 @@ func (w *walk) readTree(doc property.Document, place files.Place, key property.B
 	}
 	if len(key) > 0 && !place.IsDir() {
 		// A file that cannot be read may be another program's secret: it matters only if used.
-		data, err := place.Read()
-		text := syntax.Text(data)
+		text, err := place.Text()
 		if strings.Count(text, "\n") == 1 { // as echo leaves it
 			text = strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
 		}

@@ -17,12 +17,13 @@ const maxProfiles, maxExpression = 100, 1024
 // control holds the keys of one document that steer loading, by canonical name.
 type control map[string][]*property.Property
 
-var controlKey = regexp.MustCompile(`^spring\.(profiles\.group\b|(profiles|config).*)`)
+var controlKey = regexp.MustCompile(`^spring\.profiles\.group\b|.*`) // All groups share one name.
 
 func controlKeys(doc property.Document) control {
 	keys := control{}
-	for p := range doc.Below(property.ParsePath("spring")) {
-		if key := controlKey.FindString(p.Path.Head().Canonical()); key != "" {
+	for _, prefix := range []string{"spring.profiles", "spring.config"} {
+		for p := range doc.Below(property.ParsePath(prefix)) {
+			key := controlKey.FindString(p.Path.Head().Canonical())
 			keys[key] = append(keys[key], new(p))
 		}
 	}

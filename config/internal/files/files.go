@@ -12,6 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxSize is the limit on one file.
@@ -57,10 +60,11 @@ func (r *Roots) Candidates(location string) []Place {
 }
 
 // ReadFile reads the first candidate of location that exists.
-func (r *Roots) ReadFile(location string) ([]byte, error) {
+func (r *Roots) ReadFile(location string) (data []byte, err error) {
 	for _, place := range r.Candidates(location) {
 		if place.Exists() {
-			return place.Read()
+			err = place.open(func(r io.Reader) error { data, err = io.ReadAll(r); return err })
+			return data, err
 		}
 	}
 	return nil, fmt.Errorf("%s: %w", location, fs.ErrNotExist)
@@ -119,19 +123,39 @@ func (p Place) Children() ([]Place, error) {
 	return children, err
 }
 
-// Read returns the content of a regular file of at most [MaxSize] bytes.
-func (p Place) Read() ([]byte, error) {
+// Text returns the whole text of a file; see [Place.Stream].
+func (p Place) Text() (string, error) {
+	var text strings.Builder
+	err := p.Stream(func(r io.Reader) error { _, err := io.Copy(&text, r); return err })
+	if strings.Contains(text.String(), "\x00") {
+		return "", fmt.Errorf("%s holds NUL bytes, as UTF-16 does; save the file as UTF-8", p)
+	}
+	return text.String(), err
+}
+
+// Stream hands use the text of a file, which is UTF-8 or what a byte order mark
+// announces. Invalid bytes become U+FFFD, which does no harm in a comment.
+func (p Place) Stream(use func(io.Reader) error) error {
+	decoder := unicode.BOMOverride(unicode.UTF8.NewDecoder())
+	return p.open(func(r io.Reader) error { return use(transform.NewReader(r, decoder)) })
+}
+
+// open hands use the bytes of a regular file of at most [MaxSize] bytes.
+func (p Place) open(use func(io.Reader) error) error {
+	content := &io.LimitedReader{N: MaxSize + 1}
 	if info, err := fs.Stat(p.fsys, p.path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", p)
+		return fmt.Errorf("%s is not a regular file", p)
+	} else if err == nil && info.Size() > MaxSize {
+		content.N = 0 // There is no need to read it.
 	}
 	file, err := p.fsys.Open(p.path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, MaxSize+1))
-	if len(data) > MaxSize {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MB", p, MaxSize>>20)
+	content.R = file
+	if err = use(content); content.N == 0 {
+		return fmt.Errorf("%s is larger than the limit of %d MB", p, MaxSize>>20)
 	}
-	return data, err
+	return err
 }

@@ -20,8 +20,6 @@ type Property struct {
 	Quoted bool
 	// Literal text has no placeholders.
 	Literal bool
-	// Converted text has been through another reader as a number or a boolean, and may not be what was typed.
-	Converted bool
 }
 
 // Source is a document or a variable.
@@ -31,14 +29,6 @@ type Source struct {
 	Layer int
 	// Flaw is why a text is not what its author meant. It matters only if the value is used.
 	Flaw error
-}
-
-// WithFlaw returns the source for a property of s that has a flaw, unless that is nil.
-func (s *Source) WithFlaw(flaw error) *Source {
-	if flaw == nil {
-		return s
-	}
-	return &Source{Name: s.Name, Flaw: flaw}
 }
 
 // Expanded returns p with text, which has no placeholders left, as its value.
@@ -63,8 +53,8 @@ type Page struct {
 const pageSize = 1024
 
 type entry struct {
-	start, line                int32
-	quoted, literal, converted bool
+	start, line     int32
+	quoted, literal bool
 }
 
 // Append adds p under path.
@@ -76,7 +66,7 @@ func (d Document) Append(path Builder, p Property) Document {
 		d[len(d)-1].text.Grow(last.text.Len() * 65 / 64)
 	}
 	page := d[len(d)-1]
-	page.entries = append(page.entries, entry{int32(page.text.Len()), p.Line, p.Quoted, p.Literal, p.Converted})
+	page.entries = append(page.entries, entry{int32(page.text.Len()), p.Line, p.Quoted, p.Literal})
 	page.text.Write(append(append(path, endOfPath...), p.Text...))
 	return d
 }
@@ -105,7 +95,7 @@ func (p *Page) At(i int) Property {
 		packed = packed[:p.entries[i+1].start]
 	}
 	path, text, _ := strings.Cut(packed[e.start:], endOfPath)
-	return Property{p.Source, Path(path), text, e.line, e.quoted, e.literal, e.converted}
+	return Property{p.Source, Path(path), text, e.line, e.quoted, e.literal}
 }
 
 // Diagnostic is an error or a notice about a key. All but Err may be empty.

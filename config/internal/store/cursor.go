@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"errors"
-	"iter"
 	"maps"
 	"slices"
 	"sort"
@@ -68,9 +67,9 @@ func strongest(cursors []Cursor) []Cursor {
 	return cursors[sort.Search(len(cursors), func(i int) bool { return cursors[i].Layer == cursors[len(cursors)-1].Layer }):]
 }
 
-// Entries groups cursors by the index that each is at, in order, and moves them past it. The n groups
-// can be ranged over once. Cursors that are at no index are returned apart.
-func Entries(cursors []Cursor) (entries iter.Seq2[int, []Cursor], n int, others []Cursor) {
+// Entries groups cursors by the index that each is at, in order, and moves them past it.
+// Cursors that are at no index are returned apart.
+func Entries(cursors []Cursor) (entries [][]Cursor, others []Cursor) {
 	layer := 0 // of the last document with the list, which replaces it whole
 	for _, c := range cursors {
 		if !c.FromEnv() && c.Rest.Head() == "" {
@@ -80,21 +79,13 @@ func Entries(cursors []Cursor) (entries iter.Seq2[int, []Cursor], n int, others 
 	cursors = slices.DeleteFunc(slices.Clone(cursors), func(c Cursor) bool { return c.Layer < layer && !c.FromEnv() })
 	slices.SortStableFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.index(), b.index()) })
 	first := sort.Search(len(cursors), func(i int) bool { return cursors[i].Rest.Indexed() })
-	for i := first; i < len(cursors); i++ {
-		if i == first || cursors[i].index() != cursors[i-1].index() {
-			n++
+	for start, end := first, first; start < len(cursors); start = end {
+		for index := cursors[start].index(); end < len(cursors) && cursors[end].index() == index; end++ {
+			cursors[end].Rest = cursors[end].Rest.Tail()
 		}
+		entries = append(entries, cursors[start:end:end])
 	}
-	return func(yield func(int, []Cursor) bool) {
-		for i, start, end := 0, first, first; start < len(cursors); i, start = i+1, end {
-			for index := cursors[start].index(); end < len(cursors) && cursors[end].index() == index; end++ {
-				cursors[end].Rest = cursors[end].Rest.Tail()
-			}
-			if !yield(i, cursors[start:end]) {
-				return
-			}
-		}
-	}, n, cursors[:first]
+	return entries, cursors[:first]
 }
 
 // index is the index that c is at, or -1.
@@ -116,9 +107,9 @@ func (s *Store) Values(cursors []Cursor) ([]*property.Property, error) {
 }
 
 func plainValues(cursors []Cursor) ([]*property.Property, error) {
-	entries, _, whole := Entries(strongest(cursors))
+	entries, whole := Entries(strongest(cursors))
 	if len(whole) > 0 {
-		entries = slices.All([][]Cursor{whole})
+		entries = [][]Cursor{whole}
 	}
 	var props []*property.Property
 	for _, entry := range entries {
@@ -184,8 +175,8 @@ func (s *Store) Any(cursors []Cursor) (_ any, err error) {
 		}
 		return value.Infer(text), nil
 	case last.Rest.Indexed():
-		entries, n, _ := Entries(strongest(cursors))
-		list := make([]any, n)
+		entries, _ := Entries(strongest(cursors))
+		list := make([]any, len(entries))
 		for i, entry := range entries {
 			if list[i], err = s.Any(entry); err != nil {
 				return nil, err

@@ -19,12 +19,9 @@ import (
 	"github.com/springhare/springhare/config/internal/value"
 )
 
-// branch is everything below one key. Viper's decoder is handed branches, and
-// the hook opens each as the target's type asks, so that only the values that
-// are bound have their placeholders expanded.
-type branch struct{ cursors []Cursor }
-
-// Decode fills what target points to from the values below prefix.
+// Decode fills what target points to from the values below prefix. Viper's decoder is
+// handed the cursors below each key, and the hook opens them as the target's type asks,
+// so that only the values that are bound have their placeholders expanded.
 func (s *Store) Decode(prefix property.Path, target any) error {
 	if v := reflect.ValueOf(target); v.Kind() != reflect.Pointer || v.IsNil() {
 		return fmt.Errorf("binding needs a pointer that is not nil, not %T", target)
@@ -35,11 +32,11 @@ func (s *Store) Decode(prefix property.Path, target any) error {
 	}
 	var errs []error
 	hook := mapstructure.DecodeHookFuncValue(func(from, to reflect.Value) (any, error) {
-		b, ok := from.Interface().(branch)
+		below, ok := from.Interface().([]Cursor)
 		if !ok || to.Kind() == reflect.Pointer && !isScalar(to.Type().Elem()) {
 			return from.Interface(), nil
 		}
-		opened, err := s.open(b.cursors, to)
+		opened, err := s.open(below, to)
 		errs = append(errs, err)
 		if err != nil || opened == nil {
 			return to.Interface(), nil
@@ -47,7 +44,7 @@ func (s *Store) Decode(prefix property.Path, target any) error {
 		return opened, nil
 	})
 	v := viper.New()
-	v.Set("root", branch{cursors})
+	v.Set("root", cursors)
 	err := v.UnmarshalKey("root", target, viper.DecodeHook(hook))
 	return cmp.Or(errors.Join(errs...), err)
 }
@@ -104,7 +101,7 @@ func fields(cursors []Cursor, chain ...reflect.Type) (map[string]any, error) {
 			}
 		}
 		if len(below) > 0 {
-			found[name] = branch{below}
+			found[name] = below
 		} else if (field.Anonymous || squash) && name != "-" && t.Kind() == reflect.Struct && !slices.Contains(chain, t) {
 			switch promoted, err := fields(cursors, append(chain, t)...); {
 			case err != nil:
@@ -135,8 +132,8 @@ func (c Cursor) match(name string) int {
 }
 
 // members keys a map as typed. Where its values are plain, a key takes the rest of the path.
-func members(cursors []Cursor, plain bool) map[string]branch {
-	found, typed := map[string]branch{}, map[string]string{}
+func members(cursors []Cursor, plain bool) map[string][]Cursor {
+	found, typed := map[string][]Cursor{}, map[string]string{}
 	for _, c := range cursors {
 		if c.Rest == "" {
 			continue
@@ -149,25 +146,22 @@ func members(cursors []Cursor, plain bool) map[string]branch {
 			name = cmp.Or(typed[property.Fold(name)], name)
 		}
 		typed[property.Fold(name)] = name
-		found[name] = branch{append(found[name].cursors, c.Skip(n))}
+		found[name] = append(found[name], c.Skip(n))
 	}
 	return found
 }
 
-func (s *Store) elements(cursors []Cursor, plain bool) ([]branch, error) {
-	branches := []branch{}
+func (s *Store) elements(cursors []Cursor, plain bool) ([][]Cursor, error) {
+	elements := [][]Cursor{} // An empty list is not a nil one.
 	if !plain {
-		entries, _, _ := Entries(cursors)
-		for _, entry := range entries {
-			branches = append(branches, branch{entry})
-		}
-		return branches, nil
+		entries, _ := Entries(cursors)
+		return append(elements, entries...), nil
 	}
 	items, err := s.Values(cursors)
 	for _, item := range items {
-		branches = append(branches, branch{[]Cursor{{Property: item}}})
+		elements = append(elements, []Cursor{{Property: item}})
 	}
-	return branches, err
+	return elements, err
 }
 
 func (s *Store) scalar(c Cursor, t reflect.Type) (v any, err error) {

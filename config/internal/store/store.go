@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +62,7 @@ func (s *Store) Add(doc property.Document) { s.AddAt(doc, len(s.pages)) }
 
 // AddAt merges a document with the precedence of layer.
 func (s *Store) AddAt(doc property.Document, layer int) {
-	if s.byKey == nil && doc != nil { // A map that grows leaves as much garbage as it holds.
+	if s.byKey == nil && len(doc) > 0 { // A map that grows leaves as much garbage as it holds.
 		s.byKey = make(map[uint64]position, min(len(doc)*doc[0].Len(), 1<<18))
 	}
 	for _, page := range doc {
@@ -126,8 +127,8 @@ func (s *Store) Items(props []*property.Property) ([]*property.Property, error) 
 
 // Text returns the value of p with its placeholders expanded.
 func (s *Store) Text(p *property.Property) (string, error) {
-	if p.Flaw != nil || p.Literal {
-		return p.Text, p.Flaw
+	if err := flaw(p); err != nil || p.Literal {
+		return p.Text, err
 	}
 	text, err := s.Expand(p.Text)
 	if strings.Contains(text, "\uFFFD") {
@@ -136,12 +137,33 @@ func (s *Store) Text(p *property.Property) (string, error) {
 	return text, err
 }
 
+var (
+	buildToken = regexp.MustCompile(`^@[\w-]+(\.[\w-]+)+@$`)
+	curlyQuote = regexp.MustCompile(`^[“”‘’„].*[“”‘’]$`)
+	encrypted  = regexp.MustCompile(`^(\{cipher\}.+|ENC\(.+\))$`)
+)
+
+// flaw returns that of p's source, or spots text in a document that some other tool was meant to replace, or has replaced.
+func flaw(p *property.Property) error {
+	switch text := strings.TrimSpace(p.Text); {
+	case p.Flaw != nil || p.Literal || p.Layer == EnvLayer:
+		return p.Flaw
+	case buildToken.MatchString(text):
+		return errors.New("is an @token@ that Maven or Gradle would fill in; use a ${PLACEHOLDER}")
+	case encrypted.MatchString(text):
+		return errors.New("is encrypted for Spring Cloud or Jasypt; supply it from the environment or a configtree")
+	case !p.Quoted && curlyQuote.MatchString(text):
+		return errors.New("is in typographic quotes; remove them, or in YAML use straight ones")
+	}
+	return nil
+}
+
 // Expand replaces the placeholders of text.
 func (s *Store) Expand(text string) (string, error) {
 	if !strings.Contains(text, "${") {
 		return text, nil
 	}
-	var flaw error
+	var refusal error
 	text, err := placeholder.Expand(text, func(name string) (string, bool, bool) {
 		p := s.Get(name)
 		if p == nil {
@@ -149,15 +171,15 @@ func (s *Store) Expand(text string) (string, error) {
 			return text, true, ok
 		}
 		if s.expanded += len(p.Text); s.expanded > MaxExpanded {
-			flaw = fmt.Errorf("placeholders pass the limit of %d MB in all", MaxExpanded>>20)
+			refusal = fmt.Errorf("placeholders pass the limit of %d MB in all", MaxExpanded>>20)
 			return "", true, true
 		}
-		if p.Flaw != nil {
-			flaw = p.Diagnose(p.Flaw)
+		if err := flaw(p); err != nil {
+			refusal = p.Diagnose(err)
 		}
 		return p.Text, p.Literal, true
 	})
-	return text, cmp.Or(flaw, err)
+	return text, cmp.Or(refusal, err)
 }
 
 var (

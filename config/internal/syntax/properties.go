@@ -16,12 +16,12 @@ var unknownEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB][[:xdigit:]]{2}\\
 // Properties reads Java's format, with #--- or !--- between documents. The
 // library knows no lines, so it is given one entry at a time.
 func Properties(source, text string) ([]property.Document, error) {
-	docs, shared := []property.Document{nil}, &property.Source{Name: source}
-	lines := splitLines(text)
-	for i, count := 0, 0; i < len(lines); i++ {
+	var docs []property.Document
+	b, lines := builder{source: &property.Source{Name: source}}, splitLines(text)
+	for i := 0; i < len(lines); i++ {
 		switch line := strings.TrimSpace(lines[i]); {
 		case (line == "#---" || line == "!---") && strings.HasPrefix(lines[i], line):
-			docs, shared = append(docs, nil), &property.Source{Name: source}
+			docs, b.source, b.doc = append(docs, b.doc), &property.Source{Name: source}, nil
 			continue
 		case line == "" || strings.ContainsAny(line[:1], "#!=:"): // A ===== rule has no key, and the library would leak a goroutine.
 			continue
@@ -33,18 +33,16 @@ func Properties(source, text string) ([]property.Document, error) {
 			i++
 		}
 		key, text, err := parseEntry(strings.Join(lines[first:i+1], "\n"))
-		path := make(property.Builder, 0, 256).Join(key)
-		if count++; count > MaxValues {
-			err = errValues
-		} else if len(key) > MaxKeySize || path.Depth() > MaxDepth {
-			err = errKey
-		}
 		if err != nil {
 			return nil, refuse(source, first+1, err)
 		}
-		docs[len(docs)-1] = docs[len(docs)-1].Append(path, property.Property{Source: shared.WithFlaw(flaw(text, false)), Text: text, Line: int32(first + 1)})
+		path := make(property.Builder, 0, 256).Join(key)
+		if err := b.step(path.Depth(), len(key), first+1); err != nil {
+			return nil, err
+		}
+		b.doc = b.doc.Append(path, property.Property{Source: b.source, Text: text, Line: int32(first + 1)})
 	}
-	return docs, nil
+	return append(docs, b.doc), nil
 }
 
 func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }

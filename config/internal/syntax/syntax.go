@@ -6,12 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"io"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/springhare/springhare/config/internal/files"
 	"github.com/springhare/springhare/config/internal/property"
 )
 
@@ -23,38 +21,49 @@ const (
 	MaxKeySize = 1024
 )
 
-var (
-	errValues = fmt.Errorf("passes the limit of %d values and %d MB of text, with aliases expanded", MaxValues, MaxText>>20)
-	errKey    = fmt.Errorf("passes the limit on a key of %d levels and %d bytes, with aliases expanded", MaxDepth, MaxKeySize)
+// builder fills the documents of a file, within the limits.
+type builder struct {
+	source      *property.Source
+	doc         property.Document
+	count, size int
+}
 
-	buildToken = regexp.MustCompile(`^@[\w-]+(\.[\w-]+)+@$`)
-	curlyQuote = regexp.MustCompile(`^[“”‘’„].*[“”‘’]$`)
-	encrypted  = regexp.MustCompile(`^(\{cipher\}.+|ENC\(.+\))$`)
-)
+// step counts one value, whose key has that depth and size.
+func (b *builder) step(depth, keySize, line int) error {
+	if b.count++; b.count > MaxValues || b.size > MaxText {
+		return refuse(b.source.Name, line, fmt.Errorf("passes the limit of %d values and %d MB of text, with aliases expanded", MaxValues, MaxText>>20))
+	}
+	if depth > MaxDepth || keySize > MaxKeySize {
+		return refuse(b.source.Name, line, fmt.Errorf("passes the limit on a key of %d levels and %d bytes, with aliases expanded", MaxDepth, MaxKeySize))
+	}
+	return nil
+}
 
-// Parser reads the documents of a file. Its error is a [property.Diagnostic].
-type Parser func(source, text string) ([]property.Document, error)
+// Formats are the file name extensions that [Read] knows.
+var Formats = []string{".yaml", ".yml", ".json", ".properties"}
 
-// For returns the parser of a file name extension such as .yml, or nil.
-func For(ext string) Parser {
-	return map[string]Parser{".yml": YAML, ".yaml": YAML, ".json": JSON, ".properties": Properties}[strings.ToLower(ext)]
+// Read returns the documents of a file in one of the [Formats].
+func Read(file files.Place, format string) (docs []property.Document, err error) {
+	parse := map[string]func(source, text string) ([]property.Document, error){".json": JSON, ".properties": Properties}[format]
+	if parse == nil { // YAML's text stays out of memory while the library's tree is in it.
+		err = file.Stream(func(r io.Reader) error { docs, err = readYAML(file.String(), r, file.Text); return err })
+		return docs, err
+	}
+	text, err := file.Text()
+	if err != nil {
+		return nil, err
+	}
+	return parse(file.String(), text)
 }
 
 // JSON reads JSON as the YAML that it is, but for two escapes. YAML would take a comment for part of a key.
 func JSON(source, text string) ([]property.Document, error) {
-	docs, err := YAML(source, decodeEscapes(text))
+	docs, err := readYAML(source, strings.NewReader(decodeEscapes(text)), func() (string, error) { return text, nil })
 	bad, invalid := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(struct{})))
 	if invalid && (err != nil || strings.HasPrefix(bad.Error(), "invalid character '/'")) { // That message may quote part of a secret.
 		return nil, refuse(source, len(splitLines(text[:max(0, bad.Offset-1)])), errors.New("is not valid JSON; remove any // or /* comment, and check the quotes, commas and brackets"))
 	}
 	return docs, err
-}
-
-// Text decodes UTF-8, or what a byte order mark announces. Invalid bytes become
-// U+FFFD, which does no harm in a comment.
-func Text(data []byte) string {
-	text, _, _ := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data)) // It replaces, and never fails.
-	return text
 }
 
 func splitLines(text string) []string {
@@ -63,26 +72,4 @@ func splitLines(text string) []string {
 
 func refuse(source string, line int, err error) error {
 	return property.Diagnostic{Source: source, Line: line, Err: err}
-}
-
-// Parse reads the bytes of a file.
-func (parse Parser) Parse(source string, data []byte) ([]property.Document, error) {
-	text := Text(data)
-	if strings.Contains(text, "\x00") {
-		return nil, refuse(source, 0, errors.New("holds NUL bytes, as UTF-16 does; save the file as UTF-8"))
-	}
-	return parse(source, text)
-}
-
-// flaw spots text that some other tool was meant to replace, or has replaced.
-func flaw(text string, quoted bool) error {
-	switch text = strings.TrimSpace(text); {
-	case buildToken.MatchString(text):
-		return errors.New("is an @token@ that Maven or Gradle would fill in; use a ${PLACEHOLDER}")
-	case encrypted.MatchString(text):
-		return errors.New("is encrypted for Spring Cloud or Jasypt; supply it from the environment or a configtree")
-	case !quoted && curlyQuote.MatchString(text):
-		return errors.New("is in typographic quotes; remove them, or in YAML use straight ones")
-	}
-	return nil
 }

@@ -4,22 +4,31 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/springhare/springhare/config/internal/files"
+	"github.com/springhare/springhare/config/internal/property"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func flat(t *testing.T, parse Parser, text string) []string {
-	docs, err := parse.Parse("f", []byte(text))
+func read(format, text string) ([]property.Document, error) {
+	roots := files.Roots{Packaged: &fstest.MapFS{"f": {Data: []byte(text)}}}
+	return Read(roots.InPackage("f")[0], format)
+}
+
+func flat(t *testing.T, format, text string) []string {
+	docs, err := read(format, text)
 	require.NoError(t, err)
 	var lines []string
 	for i, doc := range docs {
 		for p := range doc.Below("") {
-			lines = append(lines, fmt.Sprintf("%d %s %s=%s", i, p.Origin(), p.Path, p.Text))
+			lines = append(lines, fmt.Sprintf("%d %s %s=%s", i, strings.TrimPrefix(p.Origin(), "classpath:"), p.Path, p.Text))
 		}
 	}
 	return lines
@@ -27,7 +36,7 @@ func flat(t *testing.T, parse Parser, text string) []string {
 
 func TestYAML(t *testing.T) {
 	assert.Equal(t, []string{"0 f:1 base.a=1", "0 f:1 base.b=2", "0 f:4 x.y.b=0123", "0 f:1 x.y.a=1", "1 f:7 l[0]=", "1 f:8 l[1].k=v"},
-		flat(t, YAML, "base: &b {a: 1, b: 2}\nx.y:\n  <<: *b\n  b: 0123\n---\nl:\n- ~\n- k: v\n---\n"))
+		flat(t, ".yml", "base: &b {a: 1, b: 2}\nx.y:\n  <<: *b\n  b: 0123\n---\nl:\n- ~\n- k: v\n---\n"))
 }
 
 func TestALongDocumentKeepsEveryValue(t *testing.T) {
@@ -35,23 +44,21 @@ func TestALongDocumentKeepsEveryValue(t *testing.T) {
 	var want []string
 	for i := range 5000 {
 		value := strings.Repeat("é", i%7)
-		if i%1500 == 1499 {
-			value = "ENC(x)" // A flaw gives the property a source of its own.
-		}
 		fmt.Fprintf(&text, "k%d: %s\n", i, value)
 		want = append(want, fmt.Sprintf("0 f:%d k%d=%s", i+1, i, value))
 	}
-	assert.Equal(t, want, flat(t, YAML, text.String()))
-	assert.Equal(t, want, flat(t, Properties, text.String()))
+	assert.Equal(t, want, flat(t, ".yml", text.String()))
+	assert.Equal(t, want, flat(t, ".yml", strings.ReplaceAll(text.String(), "99: ", "99: !tag ")), "a flaw gives a property a source of its own")
+	assert.Equal(t, want, flat(t, ".properties", text.String()))
 }
 
 func TestProperties(t *testing.T) {
 	assert.Equal(t, []string{"0 f:2 a=b=c # d ", "0 f:3 long=one two", "0 f:5 k y=é😀\\", "1 f:7 bare=", "1 f:8 l[0]=x"},
-		flat(t, Properties, "# comment \\\n a = b=c # d \nlong: one \\\n   two\nk\\ y \\u00e9\\uD83D\\uDE00\\\\\n!---\nbare\nl[0]=x\n====="))
+		flat(t, ".properties", "# comment \\\n a = b=c # d \nlong: one \\\n   two\nk\\ y \\u00e9\\uD83D\\uDE00\\\\\n!---\nbare\nl[0]=x\n====="))
 }
 
 func TestJSON(t *testing.T) {
-	assert.Equal(t, []string{`0 f:1 a=é😀 / \ud83d\ude00`}, flat(t, JSON, `{"a":"\u00e9\ud83d\ude00 \/ \\ud83d\\ude00"}`))
+	assert.Equal(t, []string{`0 f:1 a=é😀 / \ud83d\ude00`}, flat(t, ".json", `{"a":"\u00e9\ud83d\ude00 \/ \\ud83d\\ude00"}`))
 }
 
 func TestJSONErrorsSpeakOfJSON(t *testing.T) {
@@ -62,19 +69,19 @@ func TestJSONErrorsSpeakOfJSON(t *testing.T) {
 		require.Error(t, err, text)
 		assert.Regexp(t, `^f:2: is not valid JSON; .*comment`, err.Error())
 	}
-	assert.Equal(t, []string{"0 f:1 a=//b"}, flat(t, JSON, `{"a": "//b",}`))
-	assert.Empty(t, flat(t, JSON, ""))
+	assert.Equal(t, []string{"0 f:1 a=//b"}, flat(t, ".json", `{"a": "//b",}`))
+	assert.Empty(t, flat(t, ".json", ""))
 }
 
 func TestSavedFormsReadAlike(t *testing.T) {
 	const clean = "# é\na: é\nb: 2\n"
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	require.NoError(t, err)
-	for _, parse := range []Parser{YAML, Properties} {
+	for _, format := range []string{".yml", ".properties"} {
 		for _, saved := range []string{
 			"\uFEFF" + clean, wide, strings.ReplaceAll(clean, "\n", "\r\n"), strings.ReplaceAll(clean, "\n", "\r"), strings.Replace(clean, "é", "\xc1\xac", 1),
 		} {
-			assert.Equal(t, flat(t, parse, clean), flat(t, parse, saved))
+			assert.Equal(t, flat(t, format, clean), flat(t, format, saved))
 		}
 	}
 }
@@ -103,7 +110,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		bomb:                            "limit of 250000",
 		merges:                          "limit of 250000",
 	} {
-		_, err := Parser(YAML).Parse("f", []byte(text))
+		_, err := read(".yml", text)
 		require.Error(t, err, text)
 		assert.Regexp(t, want, err.Error())
 	}
@@ -114,14 +121,14 @@ func TestErrorsNameTheCause(t *testing.T) {
 	}
 }
 
-func fuzzParser(f *testing.F, parse Parser, seeds ...string) {
+func fuzzParser(f *testing.F, format string, seeds ...string) {
 	for _, seed := range seeds {
-		f.Add([]byte(seed))
+		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		docs, err := parse.Parse("f", data)
+	f.Fuzz(func(t *testing.T, text string) {
+		docs, err := read(format, text)
 		if err != nil {
-			require.Regexp(t, `^f(:\d+)?: [^\n]+$`, err.Error())
+			require.Regexp(t, `^classpath:f((:\d+)?:| holds) [^\n]+$`, err.Error())
 		}
 		for _, doc := range docs {
 			for p := range doc.Below("") {
@@ -133,9 +140,9 @@ func fuzzParser(f *testing.F, parse Parser, seeds ...string) {
 }
 
 func FuzzYAML(f *testing.F) {
-	fuzzParser(f, YAML, "a: &a {b[0]: [1, ~]}\nc: {<<: [*a]}\n---\n'[x.y]': !!str |\n  z", "? [a]\n: *b")
+	fuzzParser(f, ".yml", "a: &a {b[0]: [1, ~]}\nc: {<<: [*a]}\n---\n'[x.y]': !!str |\n  z", "? [a]\n: *b")
 }
 
 func FuzzProperties(f *testing.F) {
-	fuzzParser(f, Properties, "a[0].b = c\\\n d\n#---\n\\u00e9:\\uD83D\\uDE00", "=\\")
+	fuzzParser(f, ".properties", "a[0].b = c\\\n d\n#---\n\\u00e9:\\uD83D\\uDE00", "=\\")
 }

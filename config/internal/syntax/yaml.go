@@ -16,16 +16,17 @@ import (
 	"github.com/springhare/springhare/config/internal/property"
 )
 
-// YAML reads every document of a YAML file. Scalars stay the text that was typed.
-func YAML(source, text string) ([]property.Document, error) {
+// readYAML reads every document of r. Scalars stay the text that was typed. To explain an error, it rereads the text.
+func readYAML(source string, r io.Reader, reread func() (string, error)) ([]property.Document, error) {
 	var docs []property.Document
-	f, path := flattener{}, make(property.Builder, 0, 256)
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	b, path := builder{}, make(property.Builder, 0, 256)
+	for decoder := yaml.NewDecoder(r); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return docs, nil
 		} else if err != nil {
-			return nil, explain(source, text, err)
+			text, readErr := reread()
+			return nil, cmp.Or(readErr, explain(source, text, err))
 		}
 		node := root.Content[0]
 		if node.Tag == "!!null" {
@@ -34,62 +35,46 @@ func YAML(source, text string) ([]property.Document, error) {
 		if node.Kind != yaml.MappingNode {
 			return nil, refuse(source, node.Line, errors.New(`must be a mapping of "key: value"; key=value belongs in a .properties file`))
 		}
-		f.source, f.doc = &property.Source{Name: source}, nil
-		if err := f.walk(node, path, 0, node.Line); err != nil {
+		b.source, b.doc = &property.Source{Name: source}, nil
+		if err := b.walk(node, path, 0, node.Line); err != nil {
 			return nil, err
 		}
-		docs = append(docs, f.doc)
+		docs = append(docs, b.doc)
 	}
 }
 
-type flattener struct {
-	source      *property.Source
-	doc         property.Document
-	count, size int
-}
-
-func (f *flattener) step(depth, keySize, line int) error {
-	if f.count++; f.count > MaxValues || f.size > MaxText {
-		return refuse(f.source.Name, line, errValues)
-	}
-	if depth > MaxDepth || keySize > MaxKeySize {
-		return refuse(f.source.Name, line, errKey)
-	}
-	return nil
-}
-
-func (f *flattener) walk(node *yaml.Node, path property.Builder, keySize, line int) error {
+func (b *builder) walk(node *yaml.Node, path property.Builder, keySize, line int) error {
 	node = resolve(node)
-	f.size += len(node.Value)
-	if err := f.step(path.Depth(), keySize, line); err != nil {
+	b.size += len(node.Value)
+	if err := b.step(path.Depth(), keySize, line); err != nil {
 		return err
 	}
 	switch {
 	case node.Style == 0 && gluedKey.MatchString(node.Value):
-		return refuse(f.source.Name, node.Line, errors.New(hintColon))
+		return refuse(b.source.Name, node.Line, errors.New(hintColon))
 	case len(node.Content) == 0 && len(path) > 0:
-		f.doc = f.doc.Append(path, f.scalar(node, line))
+		b.doc = b.doc.Append(path, b.scalar(node, line))
 	case node.Kind == yaml.SequenceNode:
 		for i, item := range node.Content {
-			if err := f.walk(item, path.Item(i), keySize, item.Line); err != nil {
+			if err := b.walk(item, path.Item(i), keySize, item.Line); err != nil {
 				return err
 			}
 		}
 	default:
-		return f.pairs(node, nil, 0, func(key, value *yaml.Node) error {
-			return f.walk(value, path.Join(key.Value), keySize+len(key.Value), key.Line)
+		return b.pairs(node, nil, 0, func(key, value *yaml.Node) error {
+			return b.walk(value, path.Join(key.Value), keySize+len(key.Value), key.Line)
 		})
 	}
 	return nil
 }
 
 // pairs visits the keys of a mapping, then those of its << merges that are not taken yet.
-func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, visit func(key, value *yaml.Node) error) error {
+func (b *builder) pairs(node *yaml.Node, taken map[string]bool, depth int, visit func(key, value *yaml.Node) error) error {
 	if node.Kind != yaml.MappingNode {
-		return refuse(f.source.Name, node.Line, errors.New("is merged with <<, which takes only mappings"))
+		return refuse(b.source.Name, node.Line, errors.New("is merged with <<, which takes only mappings"))
 	}
 	var merges []*yaml.Node
-	err := f.checkKeys(node)
+	err := b.checkKeys(node)
 	for i := 0; i < len(node.Content) && err == nil; i += 2 {
 		key, value := node.Content[i], resolve(node.Content[i+1])
 		value.LineComment = cmp.Or(value.LineComment, key.LineComment) // which has it when the value is empty
@@ -98,8 +83,10 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, vis
 			merges = append(merges, value.Content...)
 		case key.Tag == "!!merge":
 			merges = append(merges, value)
+		case i > 0 && value.Tag == "!!null" && cutsPassword(node.Content[i-2], node.Content[i-1], key):
+			err = refuse(b.source.Name, key.Line, errors.New("has a password that ends at a comma between { }; put it in quotes"))
 		case taken[key.Value]:
-			err = f.step(depth, 0, key.Line)
+			err = b.step(depth, 0, key.Line)
 		default:
 			err = visit(key, value)
 		}
@@ -111,48 +98,55 @@ func (f *flattener) pairs(node *yaml.Node, taken map[string]bool, depth int, vis
 		taken[node.Content[i].Value] = true
 	}
 	for i := 0; i < len(merges) && err == nil; i++ {
-		if err = f.step(depth, 0, merges[i].Line); err == nil {
-			err = f.pairs(resolve(merges[i]), taken, depth+1, visit)
+		if err = b.step(depth, 0, merges[i].Line); err == nil {
+			err = b.pairs(resolve(merges[i]), taken, depth+1, visit)
 		}
 	}
 	return err
 }
 
-// checkKeys resolves and checks the keys of a mapping. It sorts them to find repeats, since a map would take four times the memory.
-func (f *flattener) checkKeys(node *yaml.Node) error {
-	keys := make([]*yaml.Node, len(node.Content)/2)
-	for i := range keys {
+// checkKeys resolves and checks the keys of a mapping. It sorts them to find repeats, since a map would take far more memory.
+func (b *builder) checkKeys(node *yaml.Node) error {
+	order := make([]int32, len(node.Content)/2) // the keys' places in Content
+	for i := range order {
 		key := resolve(node.Content[2*i])
 		if key.Kind == yaml.SequenceNode && len(key.Content) == 1 && key.Content[0].Kind == yaml.ScalarNode { // Spring's [a.b], unquoted
 			key = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + key.Content[0].Value + "]", Line: key.Line}
 		}
-		keys[i], node.Content[2*i] = key, key
+		order[i], node.Content[2*i] = int32(2*i), key
 	}
-	slices.SortFunc(keys, func(a, b *yaml.Node) int { return cmp.Or(strings.Compare(a.Value, b.Value), a.Line-b.Line) })
-	for i, key := range keys {
-		switch {
+	slices.SortFunc(order, func(a, b int32) int {
+		return cmp.Or(strings.Compare(node.Content[a].Value, node.Content[b].Value), cmp.Compare(a, b))
+	})
+	for i, at := range order {
+		switch key, before := node.Content[at], node.Content[order[max(0, i-1)]]; {
 		case key.Kind != yaml.ScalarNode:
-			return refuse(f.source.Name, key.Line, errors.New("has a key that is not text, as in an unrendered {{ template }}"))
+			return refuse(b.source.Name, key.Line, errors.New("has a key that is not text, as in an unrendered {{ template }}"))
 		case key.Style == 0 && strings.IndexFunc(key.Value, unicode.IsSpace) == 0:
-			return refuse(f.source.Name, key.Line, errors.New(hintSpaces))
-		case i > 0 && key.Value == keys[i-1].Value && key.Tag != "!!merge":
-			return refuse(f.source.Name, key.Line, fmt.Errorf("repeats the key %q of line %d", key.Value, keys[i-1].Line))
+			return refuse(b.source.Name, key.Line, errors.New(hintSpaces))
+		case i > 0 && key.Value == before.Value && key.Tag != "!!merge":
+			return refuse(b.source.Name, key.Line, fmt.Errorf("repeats the key %q of line %d", key.Value, before.Line))
 		}
 	}
 	return nil
 }
 
+// cutsPassword reports whether next follows a password with only a comma between them, and so may be the rest of it.
+func cutsPassword(key, value, next *yaml.Node) bool {
+	return next.Line == value.Line && next.Column == value.Column+len([]rune(value.Value))+1 && strings.HasSuffix(strings.ToLower(key.Value), "password")
+}
+
 func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
-func (f *flattener) scalar(node *yaml.Node, line int) property.Property {
-	p := property.Property{Source: f.source, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
+func (b *builder) scalar(node *yaml.Node, line int) property.Property {
+	p := property.Property{Source: b.source, Line: int32(line), Quoted: node.Style != 0 && node.Tag == "!!str"}
 	switch {
 	case !strings.HasPrefix(node.Tag, "!!") || node.Anchor != "" && node.Tag == "!!null":
-		p.Text, p.Source = node.Value, p.WithFlaw(errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes"))
+		p.Text, p.Source = node.Value, &property.Source{Name: p.Name, Flaw: errors.New("starts with ! or &, which YAML takes for a tag or an anchor; put it in quotes")}
 	case node.Tag != "!!null":
-		p.Text, p.Source = node.Value, p.WithFlaw(flaw(node.Value, p.Quoted))
+		p.Text = node.Value
 	case node.Value == "" && wildcard.MatchString(node.LineComment):
-		p.Source = p.WithFlaw(errors.New("is empty, since # starts a comment in YAML; put the value in quotes"))
+		p.Source = &property.Source{Name: p.Name, Flaw: errors.New("is empty, since # starts a comment in YAML; put the value in quotes")}
 	}
 	return p
 }
