@@ -1,6 +1,7 @@
 package framework_test
 
 import (
+	"context"
 	"testing"
 	"testing/fstest"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/framework"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/listener"
 )
 
 func TestAReplacedConfigurationReadsNoFile(t *testing.T) {
@@ -29,4 +31,19 @@ func TestAGivenUpGuaranteeIsLoggedOnce(t *testing.T) {
 	r := testapp.New(t)
 	r.Run(r.Build(r.Config("publisher-returns: false")))
 	assert.Equal(t, 1, r.Log.Count("gives up a guarantee"))
+}
+
+func TestAGuaranteeGivenUpInCodeIsLoggedOnce(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	careless := listener.Settings(func(s *config.Listener) {
+		s.AcknowledgeMode, s.MaxDeliveries = config.AcknowledgeNone, config.Unlimited
+	})
+	handle := func(context.Context, *listener.Message[string]) error { return nil }
+	r.Declare("a", nil)
+	r.Declare("b", nil)
+	r.Start("listener: {simple: {max-deliveries: unlimited}, named: [{name: b, acknowledge-mode: auto}]}",
+		listener.Handle("a", handle, careless), listener.Handle("b", handle, careless))
+	assert.Equal(t, 1, r.Log.Count("max-deliveries: is unlimited"))
+	assert.Equal(t, 1, r.Log.Count("acknowledge-mode: is none"))
 }

@@ -41,7 +41,20 @@ func resolve(spec Spec, env *Environment) (*listener, error) {
 	l.ByOrderKey = l.ByOrderKey || slices.ContainsFunc(l.Queues, func(q string) bool { return env.Topology.PartitionExchange(q) != "" })
 	l.log = env.Log.With("listener", l.Name)
 	l.throttle = logs.NewThrottle(l.log)
+	l.warnOfCode()
 	return l, nil
+}
+
+// warnOfCode logs the guarantees that the listener gives up in code. The application logs those of the configuration.
+func (l *listener) warnOfCode() {
+	with, without := config.Default(), config.Default()
+	with.Listener = l.settings
+	without.Listener, _ = friend.Of[config.Config]().ListenerFor(l.Config, l.Name) // They need not be valid on their own.
+	for _, warning := range with.Warnings() {
+		if !slices.Contains(without.Warnings(), warning) {
+			l.log.Warn("a setting gives up a guarantee", "setting", "listener.Settings: "+warning)
+		}
+	}
 }
 
 func (l *listener) resolveQueues() (err error) {
