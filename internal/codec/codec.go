@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -123,7 +124,7 @@ func (c *Codec) convert(m *message.Message, data []byte, charset string, into an
 	if _, custom := c.converters[javaType]; !custom && (mediaType == javaType || bytes.HasPrefix(data, []byte("\xac\xed\x00\x05"))) {
 		return errJavaSerialized
 	}
-	isXML := strings.HasSuffix(mediaType, "xml")
+	isXML, isJSON := strings.HasSuffix(mediaType, "xml"), strings.HasSuffix(mediaType, "json")
 	if charset = cmp.Or(charset, charsetName(declared)); charset == "" && isXML {
 		charset = xmlCharset(data)
 	}
@@ -132,8 +133,11 @@ func (c *Codec) convert(m *message.Message, data []byte, charset string, into an
 		if data, err = toUTF8(data, charset); err != nil {
 			return err
 		}
+		if (isXML || isJSON) && bytes.IndexByte(bytes.TrimRight(data, "\x00"), 0) >= 0 {
+			return errors.New("the body has NUL, which JSON and XML cannot: if it is UTF-16, the sender must name that or write a byte order mark")
+		}
 		// Spring's JSON converter sends a string in quotes.
-		if !strings.HasSuffix(mediaType, "json") || !bytes.HasPrefix(data, []byte(`"`)) {
+		if !isJSON || !bytes.HasPrefix(data, []byte(`"`)) {
 			*text = string(data)
 			return nil
 		}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"mime"
 	"slices"
 	"strings"
 
@@ -91,10 +90,13 @@ func isBinary(format string) bool {
 	return slices.ContainsFunc([]string{"protobuf", "msgpack", "cbor", "avro"}, func(name string) bool { return strings.HasSuffix(format, name) })
 }
 
+// parseContentType does without mime.ParseMediaType, which drops the charset if any other parameter is malformed.
 func parseContentType(contentType string) (mediaType, charset string) {
-	if !strings.Contains(contentType, ";") {
-		return strings.ToLower(strings.TrimSpace(contentType)), ""
+	mediaType, parameters, _ := strings.Cut(contentType, ";")
+	for parameter := range strings.SplitSeq(parameters, ";") {
+		if name, value, _ := strings.Cut(parameter, "="); strings.EqualFold(strings.TrimSpace(name), "charset") {
+			charset = strings.Trim(value, "\" \t")
+		}
 	}
-	mediaType, parameters, _ := mime.ParseMediaType(contentType) // bad parameters still leave the type
-	return mediaType, parameters["charset"]
+	return strings.ToLower(strings.TrimSpace(mediaType)), charset
 }

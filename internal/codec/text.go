@@ -37,7 +37,7 @@ func lookUpCharset(name string) (encoding.Encoding, error) {
 	switch joined {
 	case "utf8", "utf8sig":
 		return nil, nil
-	case "utf16", "csutf16":
+	case "utf16", "csutf16", "unicode", "csunicode", "ucs2", "iso10646ucs2": // clients differ on their byte order
 		return markedUTF16, nil
 	}
 	for _, spelling := range []string{cmp.Or(ianaNames[joined], name), dashed, joined} {
@@ -48,7 +48,7 @@ func lookUpCharset(name string) (encoding.Encoding, error) {
 			return charset, nil
 		}
 	}
-	return nil, fmt.Errorf("the content encoding %q is no known charset or compression", name)
+	return nil, fmt.Errorf("%q is no known charset or compression", name)
 }
 
 // ianaNames are for usual names that the indexes lack, or take for another charset.

@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"encoding/xml"
 	"errors"
+	"io"
 	"reflect"
 )
 
@@ -23,7 +24,9 @@ func unmarshalXML(data []byte, into any) error {
 		return errXMLList
 	}
 	decoder := xml.NewDecoder(bytes.NewReader(data))
-	if err := decoder.Decode(into); err != nil {
+	if err := decoder.Decode(into); errors.Is(err, io.EOF) {
+		return errors.New("the body has no XML element")
+	} else if err != nil {
 		return err
 	}
 	if decoder.Decode(new(struct{})) == nil { // a second root

@@ -72,6 +72,9 @@ func Unpack(d *amqp.Delivery, limit int64) (Batch, error) {
 			return Batch{}, fmt.Errorf("the producer batch has more than %d parts", maxParts)
 		}
 		if len(rest) < lengthSize || int64(binary.BigEndian.Uint32(rest)) > int64(len(rest)-lengthSize) {
+			if len(b.bodies) == 0 && charset != "" {
+				return b, fmt.Errorf("part 1 of the producer batch is cut short, or %q names a compression other than gzip and deflate", charset)
+			}
 			return b, fmt.Errorf("part %d of the producer batch is cut short", len(b.bodies)+1)
 		}
 		end := lengthSize + int(binary.BigEndian.Uint32(rest))

@@ -77,3 +77,8 @@ func FuzzClip(f *testing.F) {
 		require.LessOrEqual(t, len(clipped), int(limit))
 	})
 }
+
+func TestABatchInAnotherCompressionIsNotJustCalledShort(t *testing.T) {
+	_, err := wire.Unpack(&amqp.Delivery{ContentEncoding: "zip, UTF-8", Body: []byte("PK\x03\x04")}, 1000)
+	assert.ErrorContains(t, err, `"zip, UTF-8"`)
+}
