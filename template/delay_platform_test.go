@@ -2,6 +2,7 @@ package template_test
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,8 +60,29 @@ func TestAServiceThatMayNotForwardSaysSoAndLosesNothing(t *testing.T) {
 
 			app := r.As("^$", permissions[0], permissions[1]).Start("dynamic: false")
 			sendDelayed(t, app, "shop", "order", time.Second)
-			testapp.Until(t, func() bool { return strings.Contains(app.Health().Delays[0].Problem, "ACCESS_REFUSED") }, "health to name the refusal")
+			testapp.Until(t, func() bool { return app.Health().Delays[0].Problem != "" }, "health to name the refusal")
 			r.AwaitReady("work", 1)
+		})
+	}
+}
+
+func TestAServiceThatCouldNotSendOrParkLeavesDelayedSendsToOneThatCan(t *testing.T) {
+	t.Parallel()
+	for missing, write := range map[string]string{"shop": `^springhare\.`, "springhare.delay.shop.ready": "^shop$"} {
+		t.Run(missing, func(t *testing.T) {
+			t.Parallel()
+			r := testapp.New(t)
+			sender := r.Start(shop)
+			sendDelayed(t, sender, "shop", "order", 64*time.Second)
+			receiver := r.As("^$", write, ".*").Start(shop + "dynamic: false")
+			testapp.Until(t, func() bool {
+				delays := receiver.Health().Delays
+				return len(delays) == 1 && strings.Contains(delays[0].Problem, strconv.Quote(missing))
+			}, "health to name the missing permission")
+			for range 4 {
+				sendDelayed(t, sender, "shop", "odrer", time.Millisecond)
+			}
+			awaitParkedDelays(t, sender, "shop", 4)
 		})
 	}
 }

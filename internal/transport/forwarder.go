@@ -146,6 +146,9 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 		return topology.Missing(err)
 	}
 	f.subscribed = true
+	if err := f.checkPermissions(intake, session); err != nil {
+		return err
+	}
 	f.update(func() { f.state.Err = nil })
 
 	ctx, cancel := task.Either(life, open)
@@ -178,6 +181,20 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 		return cause
 	}
 	return cmp.Or(context.Cause(open), err)
+}
+
+// checkPermissions keeps a user who could not send or park delayed sends from taking them. Each
+// would go to the broker, which hides what it cannot deliver, although another process might park it.
+func (f *forwarder) checkPermissions(ctx context.Context, session *link.Session) error {
+	if f.retrying != "" {
+		return nil
+	}
+	for _, exchange := range [...]string{cmp.Or(f.route.Exchange, topology.DefaultExchange), f.route.SteerToParking(amqp.Table{})} {
+		if may, err := topology.MayWrite(ctx, session, exchange); !may {
+			return cmp.Or(err, fmt.Errorf("the user has no write permission on %q", exchange))
+		}
+	}
+	return nil
 }
 
 // inOrderOfDue hands each delivery to forward when it is due, or at once if it
