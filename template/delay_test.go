@@ -458,3 +458,13 @@ func TestDeletedDelayQueuesComeBack(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadyQueueThatIsNotThereIsNoProblemAtTheChannelLimit(t *testing.T) {
+	t.Parallel()
+	r := testapp.New(t)
+	withoutForwarder(t, r, func(app *framework.App) { sendDelayed(t, app, "shop", "order", 64*time.Second) })
+	app := r.Start(shop + "requested-channel-max: 3") // of which one may be a forwarder's
+	sendDelayed(t, app, "shop", "odrer", time.Second)
+	awaitParkedDelays(t, app, "shop", 1)
+	assert.NotContains(t, r.Log.String(), "cannot forward")
+}

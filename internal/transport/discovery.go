@@ -45,11 +45,22 @@ func (fs *forwarders) discover(session *link.Session) error {
 // lookFor starts the forwarders of exchange if it has delay queues, and reports whether the broker answered.
 func (fs *forwarders) lookFor(session *link.Session, exchange string) bool {
 	// The broker logs each miss, and where this queue is missing so are the rest.
-	_, err := topology.Inspect(fs.intake, session, topology.DelayParkingQueue(exchange))
-	if err == nil || errors.Is(err, topology.ErrUnavailable) {
-		for _, route := range topology.ReadyRoutes(exchange) {
+	found, answered := fs.exists(session, topology.DelayParkingQueue(exchange))
+	if !found {
+		return answered
+	}
+	for _, route := range topology.ReadyRoutes(exchange) {
+		if found, answered = fs.exists(session, route.ReadyQueue()); !answered {
+			return false
+		}
+		if found {
 			fs.add(source{route: route})
 		}
 	}
-	return err == nil || wire.Refusal(err)
+	return true
+}
+
+func (fs *forwarders) exists(session *link.Session, queue string) (found, answered bool) {
+	_, err := topology.Inspect(fs.intake, session, queue)
+	return err == nil || errors.Is(err, topology.ErrUnavailable), err == nil || wire.Refusal(err)
 }
