@@ -31,10 +31,7 @@ func (a Admin) Declare(ctx context.Context, t config.Topology) error {
 	if err := t.Validate(); err != nil {
 		return err
 	}
-	session, err := a.session(ctx)
-	if err == nil {
-		err = a.t.topology.PlanOf(t).Declare(ctx, session)
-	}
+	err := a.call(ctx, func(s *link.Session) error { return a.t.topology.PlanOf(t).Declare(ctx, s) })
 	if err == nil {
 		err = a.t.topology.Add(t)
 	}
@@ -62,10 +59,7 @@ func (a Admin) UnbindExchange(ctx context.Context, exchange string, b config.Bin
 }
 
 func (a Admin) change(ctx context.Context, b topology.Binding, apply func(topology.Binding, context.Context, *link.Session) error, remember func(topology.Binding)) error {
-	session, err := a.session(ctx)
-	if err == nil {
-		err = apply(a.t.topology.Resolve(b), ctx, session)
-	}
+	err := a.call(ctx, func(s *link.Session) error { return apply(a.t.topology.Resolve(b), ctx, s) })
 	if err == nil {
 		remember(b)
 	}
@@ -118,6 +112,7 @@ func (a Admin) Purge(ctx context.Context, queue string) (int, error) {
 func (a Admin) Inspect(ctx context.Context, queue string) (QueueInfo, error) {
 	var info QueueInfo
 	err := a.named(ctx, "inspect queue", queue, func(s *link.Session) error {
+		info = QueueInfo{}
 		for _, name := range a.holders(queue) {
 			q, err := topology.Inspect(ctx, s, name)
 			if err != nil {
@@ -143,19 +138,15 @@ func (a Admin) named(ctx context.Context, what, name string, calls func(*link.Se
 	if err := wire.CheckTarget("name", name); err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
-	session, err := a.session(ctx)
-	if err == nil {
-		err = calls(session)
-	}
-	if err != nil {
+	if err := a.call(ctx, calls); err != nil {
 		return fmt.Errorf("%s %q: %w", what, name, err)
 	}
 	return nil
 }
 
-// session waits for a connection as long as a send would.
-func (a Admin) session(ctx context.Context) (*link.Session, error) {
+// call waits for a connection as long as a send would, and runs calls on it.
+func (a Admin) call(ctx context.Context, calls func(*link.Session) error) error {
 	ctx, cancel := context.WithTimeout(ctx, a.t.settings.SendTimeout)
 	defer cancel()
-	return a.t.transport.Session(ctx)
+	return link.WithinLimit(ctx, a.t.transport.Session, calls)
 }

@@ -1,6 +1,7 @@
 package template_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -191,6 +192,39 @@ func TestAUsersLimitOnChannelsIsWorkedWithin(t *testing.T) {
 		})
 	}
 	senders.Wait()
+}
+
+func TestEveryKindOfCallWorksWithinALimitOnChannels(t *testing.T) {
+	t.Parallel()
+	const topology = "template.reply-timeout: 1m\ntopology.queues: [{name: work, bindings: [{exchange: amq.fanout}, {exchange: amq.direct}]}, {name: polled}]\n"
+	exchanges := []string{"amq.fanout", "amq.direct", "amq.topic", "amq.headers", "amq.match"}
+	for name, r := range map[string]*testapp.Broker{"": limitedTo(t, 5), "requested-channel-max: 2": testapp.New(t)} {
+		t.Run(cmp.Or(name, "for the user"), func(t *testing.T) {
+			t.Parallel()
+			ctx := testapp.Context(t)
+			tmpl := r.Start(topology+name, listener.Reply("work", func(_ context.Context, m *listener.Message[int]) (int, error) { return m.Body, nil })).Template()
+			for _, exchange := range exchanges { // which passes the limit
+				require.NoError(t, tmpl.WithChannel(ctx, func(*amqp.Channel) error {
+					return tmpl.Send(ctx, exchange, "nowhere", nil, template.Mandatory(false))
+				}))
+			}
+			_, err := tmpl.Admin().Inspect(ctx, "work")
+			require.NoError(t, err)
+			_, err = template.Receive(ctx, tmpl, "polled", func(context.Context, *template.Received[int]) error { return nil })
+			require.NoError(t, err)
+
+			var askers sync.WaitGroup // their replies need a channel too
+			for i := range 6 {
+				askers.Go(func() {
+					testapp.Until(t, func() bool { // the broker counts channels with a delay, and may close the connection once more
+						reply, err := template.Request[int](ctx, tmpl, exchanges[i%2], "", i)
+						return !errors.Is(err, template.ErrDisconnected) && assert.NoError(t, err) && assert.Equal(t, i, reply)
+					}, "a reply")
+				})
+			}
+			askers.Wait()
+		})
+	}
 }
 
 func TestHealthTellsOfConfirmsThatStopped(t *testing.T) {

@@ -26,11 +26,11 @@ const rawCloseTime = time.Second / 2
 func (t *Template) WithChannel(ctx context.Context, fn func(*amqp.Channel) error) error {
 	connect, cancel := context.WithTimeout(ctx, t.settings.SendTimeout)
 	defer cancel()
-	session, err := t.transport.RawSession(connect)
-	if err != nil {
+	var channel *link.Channel
+	err := link.WithinLimit(connect, t.transport.RawSession, func(s *link.Session) (err error) {
+		channel, err = s.AwaitOpen(connect)
 		return err
-	}
-	channel, err := session.AwaitOpen(connect)
+	})
 	if err != nil {
 		return err
 	}

@@ -26,22 +26,45 @@ type Channel struct {
 // askAgain is how long one who waits for a channel gives the others to close one.
 const askAgain = 50 * time.Millisecond
 
-// Open returns a new channel, closing idle ones if the broker allows no more.
-// If that does not help, it returns amqp.ErrChannelMax.
+// Open returns a new channel, or amqp.ErrChannelMax if the broker allows no more.
+// Where other connections have spent the budget, they get a moment to close one.
 func (s *Session) Open(ctx context.Context) (*Channel, error) {
+	c, err := s.openNow(ctx)
+	if errors.Is(err, amqp.ErrChannelMax) && s.slots.budget.spent() {
+		ctx, cancel := context.WithTimeout(ctx, closeTimeout)
+		defer cancel()
+		return s.AwaitOpen(ctx)
+	}
+	return c, err
+}
+
+// openNow returns a new channel, closing idle ones if the broker allows no more.
+// If that does not help, it returns amqp.ErrChannelMax.
+func (s *Session) openNow(ctx context.Context) (*Channel, error) {
 	for !s.slots.take() {
-		select {
-		case idle := <-s.idle:
-			idle.Close(ctx)
-		default:
+		idle := s.takeIdle()
+		if idle == nil && s.slots.budget.spent() {
+			idle = s.slots.budget.takeIdle()
+		}
+		if idle == nil {
 			return nil, amqp.ErrChannelMax
 		}
+		idle.Close(ctx)
 	}
 	c := &Channel{Session: s}
 	if err := c.run(ctx, c.open); err != nil {
 		return nil, err
 	}
 	return c, nil
+}
+
+func (s *Session) takeIdle() *Channel {
+	select {
+	case c := <-s.slots.idle:
+		return c
+	default:
+		return nil
+	}
 }
 
 // open opens the channel in a slot that has been taken, and frees that when it closes.
@@ -60,7 +83,7 @@ func (c *Channel) open() (err error) {
 		if !s.conn.IsClosed() { // the counts of a lost connection stay as they were
 			s.slots.add(-1, -1)
 		}
-		task.Signal(s.freed)
+		task.Signal(s.slots.budget.freed)
 		die(cause)
 	}
 	if !s.work.Go(watch) {
@@ -69,8 +92,8 @@ func (c *Channel) open() (err error) {
 	return nil
 }
 
-// AwaitOpen is Open, but waits while the broker allows no more channels.
-func (s *Session) AwaitOpen(ctx context.Context) (*Channel, error) { return s.await(ctx, s.Open) }
+// AwaitOpen returns a new channel, and waits while the broker allows no more channels.
+func (s *Session) AwaitOpen(ctx context.Context) (*Channel, error) { return s.await(ctx, s.openNow) }
 
 // OpenLasting is AwaitOpen for a channel that is kept whoever else wants one. So
 // that those get their turns, it returns amqp.ErrChannelMax past half of the limit.
@@ -83,10 +106,7 @@ func (s *Session) OpenLasting(ctx context.Context) (*Channel, error) {
 		s.slots.addLasting(-1)
 		return nil, err
 	}
-	s.work.Go(func() {
-		<-c.life.Done()
-		s.slots.addLasting(-1)
-	})
+	c.onClose(func() { s.slots.addLasting(-1) })
 	return c, nil
 }
 
@@ -102,27 +122,8 @@ func (s *Session) OpenFor(ctx context.Context, consumer string) (*Channel, error
 		s.slots.addConsumer(consumer, -1)
 		return nil, err
 	}
-	s.work.Go(func() {
-		<-c.life.Done()
-		s.slots.addConsumer(consumer, -1)
-	})
+	c.onClose(func() { s.slots.addConsumer(consumer, -1) })
 	return c, nil
-}
-
-// cede halves the session's channels, and gives their users closeTimeout to let go.
-func (s *Session) cede() int {
-	ctx, cancel := context.WithTimeout(s.life, closeTimeout)
-	defer cancel()
-	ceded := s.slots.halve()
-	for s.slots.exceeded() && ctx.Err() == nil {
-		select {
-		case idle := <-s.idle:
-			idle.Close(ctx)
-		case s.wanted <- struct{}{}:
-		case <-time.After(askAgain):
-		}
-	}
-	return ceded
 }
 
 // Take returns an idle channel or a new one, and waits if the broker allows no
@@ -130,7 +131,7 @@ func (s *Session) cede() int {
 func (s *Session) Take(ctx context.Context) (*Channel, error) { return s.await(ctx, s.idleOrNew) }
 
 // Hold is Take for one who may make calls on other channels before it calls letGo.
-// It also waits while other holders would leave no channel for those.
+// It also waits while other holders have half of the channels that can be had.
 func (s *Session) Hold(ctx context.Context) (c *Channel, letGo func(), err error) {
 	letGo = func() { s.slots.addHeld(-1) }
 	c, err = s.await(ctx, func(ctx context.Context) (*Channel, error) {
@@ -146,22 +147,38 @@ func (s *Session) Hold(ctx context.Context) (c *Channel, letGo func(), err error
 	return c, letGo, err
 }
 
+// OpenHeld is Hold for a channel that is held until it closes.
+func (s *Session) OpenHeld(ctx context.Context) (*Channel, error) {
+	c, letGo, err := s.Hold(ctx)
+	if err == nil {
+		c.onClose(letGo)
+	}
+	return c, err
+}
+
+// onClose calls fn once the channel has closed, unless the session has ended by now.
+func (c *Channel) onClose(fn func()) {
+	c.Session.work.Go(func() {
+		<-c.life.Done()
+		fn()
+	})
+}
+
 func (s *Session) idleOrNew(ctx context.Context) (*Channel, error) {
-	for {
-		select {
-		case c := <-s.idle:
-			if !c.Raw.IsClosed() {
-				return c, nil
-			}
-		default:
-			return s.Open(ctx)
+	for c := s.takeIdle(); c != nil; c = s.takeIdle() {
+		if !c.Raw.IsClosed() {
+			return c, nil
 		}
 	}
+	return s.openNow(ctx)
 }
+
+// Crowded reports whether a call would have to take another's channel, under a limit for the user or node.
+func (s *Session) Crowded() bool { return len(s.slots.idle) == 0 && s.slots.budget.spent() }
 
 // ChannelWanted asks the one who receives from it to close a channel, since
 // another waits for one. The longest receiver is asked first.
-func (s *Session) ChannelWanted() <-chan struct{} { return s.wanted }
+func (s *Session) ChannelWanted() <-chan struct{} { return s.slots.budget.wanted }
 
 // await calls get until it finds room for a channel.
 func (s *Session) await(ctx context.Context, get func(context.Context) (*Channel, error)) (*Channel, error) {
@@ -172,11 +189,11 @@ func (s *Session) await(ctx context.Context, get func(context.Context) (*Channel
 		if !errors.Is(err, amqp.ErrChannelMax) {
 			return c, err
 		}
-		for ask, again := s.wanted, time.After(askAgain); again != nil; {
+		for ask, again := s.slots.budget.wanted, time.After(askAgain); again != nil; {
 			select {
 			case ask <- struct{}{}:
 				ask = nil
-			case <-s.freed:
+			case <-s.slots.budget.freed:
 				again = nil
 			case <-again:
 				again = nil
@@ -246,8 +263,8 @@ func (c *Channel) Release(ctx context.Context) {
 		return
 	}
 	select {
-	case c.Session.idle <- c:
-		task.Signal(c.Session.freed)
+	case c.Session.slots.idle <- c:
+		task.Signal(c.Session.slots.budget.freed)
 	default:
 		c.Close(ctx)
 	}

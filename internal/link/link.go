@@ -41,9 +41,8 @@ type Options struct {
 	WholeBodies bool
 	// MaxChannels, unless 0, is a limit below the broker's, to which lasting channels do not count.
 	MaxChannels int
-	// MakeRoom, if set, is called when the link has passed a limit on channels that
-	// it shares with other connections. It returns how many of theirs it has closed.
-	MakeRoom func() int
+	// Budget, if set, is shared with the service's other links.
+	Budget *Budget
 	// LookupHost, if set, takes the place of the system's resolver.
 	LookupHost func(ctx context.Context, host string) ([]string, error)
 	// Prepare runs on each new session before anyone else gets it.
@@ -77,7 +76,7 @@ type Link struct {
 	mu      sync.Mutex
 	status  Status
 	session *Session
-	down    bool          // the connection was lost, or a whole round of dials failed
+	down    bool          // the connection was lost, other than over a limit on channels, or a whole round of dials failed
 	fault   error         // what the latest dial or Prepare met that waiting will not cure
 	changed chan struct{} // closed and replaced at each change of the above
 }
@@ -85,6 +84,9 @@ type Link struct {
 // New returns a link that has not connected yet.
 func New(options Options) *Link {
 	options.Log = options.Log.With("connection", options.Role)
+	if options.Budget == nil {
+		options.Budget = NewBudget()
+	}
 	l := &Link{Options: options, status: Status{Role: options.Role}, changed: make(chan struct{})}
 	l.life, l.end = context.WithCancel(context.Background())
 	return l
@@ -172,17 +174,6 @@ func (l *Link) NoteStall(why error) {
 	l.supervisor.Go(func() { l.Log.Warn("confirms have stopped", "error", why) })
 }
 
-// CedeChannels makes the link do with half of its channels, and returns how many it gives up.
-func (l *Link) CedeChannels() int {
-	l.mu.Lock()
-	session := l.session
-	l.mu.Unlock()
-	if session == nil {
-		return 0
-	}
-	return session.cede()
-}
-
 // Close ends the connection, politely if the broker answers in time.
 func (l *Link) Close(ctx context.Context) {
 	var session *Session
@@ -210,21 +201,22 @@ func (l *Link) update(change func()) {
 
 func (l *Link) supervise() {
 	pauses := task.Backoff(firstPause, shortPause)
-	for channelLimit := (limit{}); ; {
+	for {
 		session := l.connect(l.life)
 		if session == nil {
 			return
 		}
-		session.slots.limit, session.slots.mostOrdinary = channelLimit, l.MaxChannels
+		session.slots.mostOrdinary = l.MaxChannels
+		l.Budget.join(&session.slots)
 		born := time.Now()
 		cause := l.serve(session)
-		l.update(func() { l.session, l.down = nil, true })
+		l.Budget.leave(&session.slots, cause)
+		l.update(func() { l.session, l.down = nil, !isChannelLimit(cause) })
 		if l.Status().Closed {
 			return
 		}
 		l.update(func() { l.status.Err = cause })
 		l.Log.Warn("connection lost", "address", session.address, "error", cause)
-		channelLimit = session.slots.limitAfter(cause, l.MakeRoom)
 
 		if time.Since(born) > steadyLife {
 			pauses.Reset()

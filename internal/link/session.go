@@ -30,14 +30,11 @@ type Session struct {
 	rpcTimeout time.Duration
 	frameSize  int
 	slots      slots
-	wanted     chan struct{} // unbuffered; see ChannelWanted
-	freed      chan struct{} // signalled when a channel closes or falls idle
 
 	life context.Context
 	die  context.CancelCauseFunc
 	// work holds every goroutine that uses the connection. Each ends with it.
 	work      task.Group
-	idle      chan *Channel
 	blocks    chan amqp.Blocking            // asked for before anything can be published
 	unblocked atomic.Pointer[chan struct{}] // set during a resource alarm, closed at its end
 	// control serialises UpdateSecret and Close, which share one reply path.
@@ -47,9 +44,9 @@ type Session struct {
 func newSession(conn *amqp.Connection, sock *socket, address string, expires time.Time, rpcTimeout time.Duration) *Session {
 	s := &Session{
 		conn: conn, socket: sock, address: address, expires: expires, rpcTimeout: rpcTimeout,
-		frameSize: conn.Config.FrameSize, slots: slots{most: int(conn.Config.ChannelMax), consumers: map[string]int{}},
-		idle: make(chan *Channel, idleChannels), wanted: make(chan struct{}), freed: make(chan struct{}, 1),
-		blocks: conn.NotifyBlocked(make(chan amqp.Blocking, 8)),
+		frameSize: conn.Config.FrameSize,
+		slots:     slots{most: int(conn.Config.ChannelMax), consumers: map[string]int{}, idle: make(chan *Channel, idleChannels)},
+		blocks:    conn.NotifyBlocked(make(chan amqp.Blocking, 8)),
 	}
 	s.life, s.die = context.WithCancelCause(context.Background())
 	return s

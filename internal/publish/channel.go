@@ -35,7 +35,11 @@ type channel struct {
 
 // openChannel waits for a channel, which also takes replies if asked.
 func openChannel(ctx context.Context, session *link.Session, forRequests bool) (*channel, error) {
-	opened, err := session.AwaitOpen(ctx)
+	open := session.AwaitOpen
+	if forRequests { // whose replies may be this service's to send
+		open = session.OpenHeld
+	}
+	opened, err := open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -149,7 +149,7 @@ func (q *queue) lostChannel(cause error) {
 	})
 
 	// A request's reply address went with the channel, and none waits out an outage.
-	outage := !wire.Refusal(cause) && !givenUp(cause)
+	outage := !wire.Refusal(cause) && !givenUp(cause) && wire.Code(cause) != amqp.NotAllowed
 	for _, s := range q.requests {
 		if s != nil && (s.stage != waiting || outage) {
 			q.end(s, nil, fmt.Errorf("%w: %w", wire.ErrDisconnected, cause))

@@ -80,17 +80,13 @@ func (r *rabbit) withQueue(ctx context.Context, session *link.Session, queue str
 }
 
 func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(context.Context, Verdict) error, error) {
-	session, err := r.Session(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
 	var (
 		channel  *link.Channel
 		letGo    func()
 		delivery amqp.Delivery
 		found    bool
 	)
-	err = r.withQueue(ctx, session, queue, func() error {
+	get := func(session *link.Session) error {
 		err := r.copies.every(ctx, session, time.Hour, chore{"refuse a stream", queue}, func() error { return topology.RefuseStream(ctx, session, queue) })
 		if err != nil {
 			return err
@@ -106,6 +102,9 @@ func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(co
 			letGo()
 		}
 		return err
+	}
+	err := link.WithinLimit(ctx, r.Session, func(s *link.Session) error {
+		return r.withQueue(ctx, s, queue, func() error { return get(s) })
 	})
 	if err != nil {
 		return nil, nil, err

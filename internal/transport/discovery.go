@@ -29,7 +29,7 @@ func (fs *forwarders) discover(session *link.Session) error {
 		if session.AwaitUnblocked(fs.intake); !session.Alive() {
 			return wire.ErrDisconnected
 		}
-		if mayAsk && len(looked) > 0 {
+		if mayAsk && len(looked) > 0 && !session.Crowded() {
 			announced, err := topology.Announced(fs.intake, session)
 			if mayAsk = !wire.Refusal(err); err != nil {
 				continue

@@ -37,7 +37,7 @@ func New(options link.Options, registry *topology.Registry) Transport {
 	r := &rabbit{topology: registry, readingNotes: make(chan struct{}, 1)}
 	r.forwarders = newForwarders(r, logs.NewThrottle(options.Log))
 	r.frameSize.Store(wire.DefaultFrameSize)
-	options.Spool = new(frames.Spool)
+	options.Spool, options.Budget = new(frames.Spool), link.NewBudget()
 	registry.IsolateOn(spareConnection(options))
 
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
@@ -48,7 +48,6 @@ func New(options link.Options, registry *topology.Registry) Transport {
 	r.publishing = link.New(options)
 	r.publishing.MaxChannels, r.publishing.Forwarder = publish.MaxChannels, forwarderTag
 	r.publisher = publish.New(r.publishing)
-	options.MakeRoom = r.publishing.CedeChannels // senders can take turns, and listeners cannot
 
 	options.Role, options.Prepare = "raw", func(context.Context, *link.Session) error { return nil }
 	r.raw = link.New(options)
