@@ -12,6 +12,7 @@ import (
 
 	"github.com/springhare/springhare/internal/broker/scripted"
 	"github.com/springhare/springhare/internal/publish"
+	"github.com/springhare/springhare/internal/wire"
 )
 
 func (f *fixture) sendToExchanges(exchanges, each int) {
@@ -110,6 +111,24 @@ func TestAReplyNeverAnswersAnotherRequest(t *testing.T) {
 	require.NoError(t, a.Wait(f.ctx))
 	assert.Equal(t, []string{"second", "third"}, []string{string(a.Reply.Body), string(b.Reply.Body)})
 	f.eventually(func() bool { return len(f.Calls(scripted.ChannelClose)) == 2 })
+}
+
+func TestAfterARefusedRequestTheNextHarmsNoOther(t *testing.T) {
+	t.Parallel()
+	f := start(t, scripted.Options{})
+	refuse := func(id string) {
+		f.On(scripted.Publish, func(c *scripted.Call) {
+			c.Channel.Close(amqp.AccessRefused, "ACCESS_REFUSED - write access to topic refused")
+		})
+		s, _ := f.ask(id)
+		require.ErrorIs(t, s.Wait(f.ctx), wire.ErrRefused)
+		f.On(scripted.Publish, nil)
+	}
+	refuse("first")
+	healthy, call := f.ask("healthy")
+	refuse("second")
+	f.reply(call, "answer")
+	require.NoError(t, healthy.Wait(f.ctx))
 }
 
 func TestARequestOutlivesThousandsOfLaterOnes(t *testing.T) {

@@ -44,6 +44,9 @@ func (l *lane) run() {
 		if life.Err() != nil {
 			return
 		}
+		if l.requests && wire.Refusal(cause) && wire.Code(cause) != amqp.NotFound {
+			l.publisher.noteRefusal(l.route)
+		}
 		l.queue.lostChannel(cause)
 		if pause = 0; errors.Is(cause, errSpared) {
 			pause = time.Millisecond // for the one who wanted the channel to take it

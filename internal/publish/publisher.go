@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -26,13 +27,15 @@ const (
 	MaxChannels = 256
 	// maxRequests is how many requests a lane takes, which bounds the correlation ids that it remembers.
 	maxRequests = 8192
+	// refusalMemory is how long each request of a route has a lane to itself after the broker has refused one.
+	refusalMemory = time.Minute
 	// leastStallTime keeps a short send-timeout from making a slow broker look stalled.
 	leastStallTime = 2 * time.Second
 )
 
 var (
-	errBlocked  = errors.New("the broker blocks sends, for want of memory or disk")
-	errRepeated = errors.New("the correlation id has been used")
+	errBlocked = errors.New("the broker blocks sends, for want of memory or disk")
+	errApart   = errors.New("the request needs a lane of its own")
 )
 
 // Publisher publishes over one link.
@@ -54,6 +57,8 @@ type Publisher struct {
 
 	mu    sync.Mutex
 	lanes map[route]*lane // those that take sends, or nil once closed
+	// refused has when the broker last closed a channel over a request, which also ended the others that awaited a reply on it.
+	refused map[route]time.Time
 }
 
 // route is what the sends of one lane have in common.
@@ -69,7 +74,7 @@ func New(l *link.Link) *Publisher {
 		link: l, settings: settings, window: newWindow(settings.MaxInFlight),
 		stallTime:   max(settings.SendTimeout/2, leastStallTime),
 		suspectTurn: semaphore.NewWeighted(1), ownLanes: semaphore.NewWeighted(MaxChannels / 4),
-		lanes: map[route]*lane{},
+		lanes: map[route]*lane{}, refused: map[route]time.Time{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
@@ -105,7 +110,7 @@ func (p *Publisher) accept(ctx context.Context, s *Send) error {
 	}
 	s.Begin()
 	err := p.join(s)
-	if errors.Is(err, errRepeated) {
+	if errors.Is(err, errApart) {
 		err = p.sendApart(ctx, s)
 	}
 	if err != nil {
@@ -122,6 +127,9 @@ func (p *Publisher) join(s *Send) error {
 	if p.lanes == nil {
 		return wire.ErrClosed
 	}
+	if s.Request && time.Since(p.refused[r]) < refusalMemory {
+		return errApart
+	}
 	l := p.lanes[r]
 	if l == nil {
 		l = p.newLane(r)
@@ -129,7 +137,7 @@ func (p *Publisher) join(s *Send) error {
 		defer p.running.Go(l.run)
 	}
 	if !l.queue.add(s) {
-		return errRepeated
+		return errApart
 	}
 	if l.requests {
 		if l.taken++; l.taken == maxRequests {
@@ -139,8 +147,16 @@ func (p *Publisher) join(s *Send) error {
 	return nil
 }
 
-// sendApart gives a request a lane of its own. Each channel has its own reply
-// address, so no reply to another request with this correlation id can reach it.
+// noteRefusal keeps the requests of a route apart for a while, since the next may be refused too.
+func (p *Publisher) noteRefusal(r route) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.refused, func(_ route, at time.Time) bool { return time.Since(at) > refusalMemory })
+	p.refused[r] = time.Now()
+}
+
+// sendApart gives a request a lane of its own. Its refusal then harms no other. And each channel
+// has its own reply address, so no reply to another request with this correlation id can reach it.
 func (p *Publisher) sendApart(ctx context.Context, s *Send) error {
 	ctx, cancel := s.Within(ctx)
 	defer cancel()
