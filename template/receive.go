@@ -78,6 +78,12 @@ func (t *Template) Receive(ctx context.Context, queue string, fn func(context.Co
 		}
 	}
 	r.handle = func(d *amqp.Delivery) error {
+		ctx := ctx
+		if deadline, ok := wire.Deadline(d); ok && wire.Lifetime(d) > 0 { // which a dead letter has lost
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, deadline)
+			defer cancel()
+		}
 		m := &Received[Decoder]{Message: codec.FromDelivery(d), Redelivered: d.Redelivered || wire.OriginOf(d).Returned}
 		m.Body = func(into any) error { return t.codec.Decode(&m.Message, into) }
 		if endWait(&m.Message, nil); t.telemetry == nil {

@@ -148,7 +148,12 @@ func (w *worker) callContext() (ctx context.Context, release func()) {
 		ctx = w.handling
 	}
 	deadline, limited := wire.Deadline(&w.jobs[0].raw)
-	limited = limited && !w.Batch
+	for i := 1; i < len(w.jobs) && limited; i++ { // a batch is of use until its last caller stops waiting
+		var own time.Time
+		if own, limited = wire.Deadline(&w.jobs[i].raw); own.After(deadline) {
+			deadline = own
+		}
+	}
 	if timeout := w.settings.HandlerTimeout; timeout > 0 && (!limited || timeout < time.Until(deadline)) {
 		deadline, limited = time.Now().Add(timeout), true
 	}
