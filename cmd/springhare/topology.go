@@ -52,7 +52,12 @@ the rest is declared and the exit status is 5. Exclusive queues are skipped.
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			s, needs, err := use.load(cmd, g)
 			if err == nil {
-				err = s.connect(cmd.Context(), func(b broker) error { return needs.declare(cmd.Context(), b.session) })
+				err = s.connect(cmd.Context(), func(b broker) error {
+					if len(use.delayed) > 0 {
+						defer topology.Announce(cmd.Context(), b.session)
+					}
+					return needs.declare(cmd.Context(), b.session)
+				})
 			}
 			if err != nil {
 				return err
