@@ -14,6 +14,7 @@ import (
 	"github.com/springhare/springhare/internal/deps"
 	"github.com/springhare/springhare/internal/friend"
 	"github.com/springhare/springhare/internal/link"
+	"github.com/springhare/springhare/internal/logs"
 	"github.com/springhare/springhare/internal/relay"
 	"github.com/springhare/springhare/internal/transport"
 	"github.com/springhare/springhare/listener"
@@ -39,7 +40,7 @@ type App struct {
 
 	phase                      atomic.Int32
 	stop, stopListeners, close once
-	closeTemplate              func(context.Context) error
+	closeTemplate, awaitLog    func(context.Context) error
 	detach                     []func()
 }
 
@@ -64,7 +65,8 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 			return nil, err
 		}
 	}
-	a := &App{config: cfg, log: cmp.Or(plan.Log, slog.Default()), lenient: plan.LateListeners}
+	a := &App{config: cfg, lenient: plan.LateListeners}
+	a.log, a.awaitLog = logs.Detach(cmp.Or(plan.Log, slog.Default()))
 	a.stop.done, a.stopListeners.done, a.close.done = make(chan struct{}), make(chan struct{}), make(chan struct{})
 	options := link.Options{Config: cfg, TLS: plan.TLS, Credentials: plan.Credentials, Log: a.log}
 	shared, err := deps.Assemble(options, plan.Topologies, plan.Converters, plan.Transport)
@@ -72,6 +74,9 @@ func New(cfg *config.Config, opts ...Option) (*App, error) {
 		return nil, err
 	}
 	a.transport, shared.Telemetry = shared.Transport, plan.Telemetry
+	if forwarding, ok := a.transport.(transport.Forwarding); ok {
+		forwarding.LogInTrace(shared.InTrace)
+	}
 	a.template, a.closeTemplate = friend.Of[template.Template]().New(shared, plan.SendMiddleware)
 	a.listeners = consume.NewContainer(consume.Environment{Shared: shared, Observers: plan.Observers, Until: plan.Until})
 	a.describe = func(l listener.Listener) (consume.Spec, error) {

@@ -8,9 +8,11 @@ import (
 	"os/signal"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/friend"
+	"github.com/springhare/springhare/internal/task"
 )
 
 const (
@@ -146,6 +148,9 @@ func (a *App) disconnect(ctx context.Context) error {
 		for _, detach := range a.detach {
 			detach()
 		}
+		ctx, cancel := task.Reserve(ctx, time.Second)
+		defer cancel()
+		_ = a.awaitLog(ctx) // a log that blocks fails no stop
 		return err
 	})
 }

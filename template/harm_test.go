@@ -19,6 +19,7 @@ import (
 	"github.com/springhare/springhare/internal/broker/brokertest"
 	"github.com/springhare/springhare/internal/broker/scripted"
 	"github.com/springhare/springhare/internal/testapp"
+	"github.com/springhare/springhare/internal/wire"
 	"github.com/springhare/springhare/listener"
 	"github.com/springhare/springhare/template"
 )
@@ -143,6 +144,54 @@ func TestARequestExpiresWhenItsCallerStopsWaiting(t *testing.T) {
 		require.ErrorIs(t, err, template.ErrUnroutable)
 		assert.Regexp(t, want, server.Next(scripted.Publish).Message.Expiration)
 	}
+}
+
+func TestABatchAndAReceiveHaveTheDeadlineOfTheirRequests(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	soon := time.UnixMilli(time.Now().Add(time.Hour).UnixMilli())
+	request := func(deadline time.Time) amqp.Publishing {
+		return amqp.Publishing{Body: []byte("1"), Expiration: "7200000", Headers: amqp.Table{wire.HeaderDeadline: deadline.UnixMilli()}}
+	}
+	deadlines := make(chan time.Time, 3)
+	tell := func(ctx context.Context) error {
+		deadline, _ := ctx.Deadline()
+		deadlines <- deadline
+		return nil
+	}
+	app := r.Start(work + "listener.simple: {batch-size: 2, batch-timeout: 1m}")
+	r.Publish("work", request(soon), request(soon.Add(time.Minute)), request(soon), request(soon), amqp.Publishing{Body: []byte("1")})
+	_, err := template.Receive(t.Context(), app.Template(), "work", func(ctx context.Context, _ *template.Received[int]) error { return tell(ctx) })
+	require.NoError(t, err)
+	require.NoError(t, app.Listen(listener.Batch("work", func(ctx context.Context, _ []*listener.Message[int]) error { return tell(ctx) })))
+	for _, want := range []time.Time{soon, soon.Add(time.Minute), {}} {
+		assert.Equal(t, want, testapp.Next(t, deadlines))
+	}
+	require.NoError(t, app.Stop(ctx))
+}
+
+// blockedWriter takes nothing until it is closed.
+type blockedWriter chan struct{}
+
+func (w blockedWriter) Write(p []byte) (int, error) {
+	<-w
+	return len(p), nil
+}
+
+func TestALogThatBlocksHoldsUpNoStartReconnectOrStop(t *testing.T) {
+	t.Parallel()
+	server, writer, ctx := scripted.Start(t, scripted.Options{}), make(blockedWriter), testapp.Context(t)
+	defer close(writer)
+	r := testapp.At(t, server.URL())
+	app := r.Build(r.Config(""), framework.Logger(slog.New(slog.NewTextHandler(writer, nil))))
+	require.NoError(t, app.Start(ctx))
+	server.Next(scripted.ConnectionOpen).Conn.Drop()
+	server.Next(scripted.ConnectionOpen)
+	require.NoError(t, app.Template().Send(ctx, "shop", "key", 1))
+
+	stop, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	require.NoError(t, app.Stop(stop))
 }
 
 // limitedTo returns a vhost as a user sees it whose connections may have that many channels in all.

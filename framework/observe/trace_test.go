@@ -171,6 +171,18 @@ func TestAMessageThatNoHandlerHasHadStaysInItsSendersTrace(t *testing.T) {
 	}
 }
 
+func TestAForwardersLineIsInTheSendersTrace(t *testing.T) {
+	b, log := newBackend(t), tracedLog{spans: new(sync.Map)}
+	app := haretest.Start(t, config.Default(), haretest.Broker(t).Option(), b.option, framework.Logger(slog.New(log)))
+	require.NoError(t, app.Template().Send(t.Context(), "amq.direct", "unbound", 1, template.Delay(time.Millisecond)))
+	var got any
+	testapp.Until(t, func() (logged bool) {
+		got, logged = log.spans.Load("parked a delayed send that could not be delivered")
+		return logged
+	}, "the line")
+	assert.Equal(t, b.named("send amq.direct")[0].SpanContext().WithRemote(true), got)
+}
+
 // stalledExporter holds up the end of every span.
 type stalledExporter struct {
 	sdktrace.SpanExporter

@@ -259,7 +259,7 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 		case f.retrying == "" && (full || routeBroken(err)):
 			err = f.park(ctx, m, err)
 		case full && !f.rabbit.topology.DeadLettersRefusals(f.retrying): // its listener is making room
-			f.log.Log(slog.LevelWarn, "a retry waits for room in its queue", err, f.target())
+			f.report(ctx, m, slog.LevelWarn, "a retry waits for room in its queue", err)
 			err = f.rabbit.retry(ctx, f.retrying, m.message, wire.PauseTiers[0])
 		}
 		if err == nil {
@@ -267,7 +267,7 @@ func (f *forwarder) forward(ctx context.Context, m dueMessage) (finish func() (V
 		}
 		// Rejected, it is dead-lettered to its exchange. So a message with another's user id arrives too.
 		if ctx.Err() == nil {
-			f.log.Log(slog.LevelInfo, "left a delayed message to the broker", err, f.target())
+			f.report(ctx, m, slog.LevelInfo, "left a delayed message to the broker", err)
 		}
 		return Reject, err
 	}
@@ -296,7 +296,7 @@ func (f *forwarder) await(ctx context.Context, s *publish.Send) error {
 // postpone sends a message that came too soon back to wait. That is the work of
 // a policy or of a deleted queue. It must not be left to the broker before it is due.
 func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error) {
-	f.log.Log(slog.LevelWarn, "a delayed message came early, and waits again", errShortened, f.target())
+	f.report(ctx, m, slog.LevelWarn, "a delayed message came early, and waits again", errShortened)
 	f.update(func() { f.earlyUntil = slices.MaxFunc([]time.Time{f.earlyUntil, m.due}, time.Time.Compare) })
 	if f.rechecks.Allow() {
 		f.rabbit.routes.distrust()
@@ -321,7 +321,7 @@ func (f *forwarder) park(ctx context.Context, m dueMessage, cause error) error {
 		return err
 	}
 	task.Signal(f.recount)
-	f.log.Log(slog.LevelError, "parked a delayed send that could not be delivered", cause,
+	f.report(ctx, m, slog.LevelError, "parked a delayed send that could not be delivered", cause,
 		slog.String("exchange", f.route.Exchange), slog.String("key", m.key), slog.String("queue", topology.DelayParkingQueue(f.route.Exchange)))
 	return nil
 }
@@ -338,6 +338,14 @@ func (f *forwarder) countParked(ctx context.Context, session *link.Session) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// report logs a line about m, in its sender's trace.
+func (f *forwarder) report(ctx context.Context, m dueMessage, level slog.Level, msg string, err error, attrs ...slog.Attr) {
+	if inTrace := f.rabbit.forwarders.inTrace; inTrace != nil {
+		ctx = inTrace(ctx, m.delivery.Headers)
+	}
+	f.log.LogContext(ctx, level, msg, err, append(attrs, f.target(), slog.String("message_id", m.delivery.MessageId))...)
 }
 
 func (f *forwarder) target() slog.Attr { return slog.String("from", f.queue()) }

@@ -25,6 +25,8 @@ type Forwarding interface {
 	Delays() []DelayStatus
 	// KeepRetries ends the forwarding of retries for all but these queues.
 	KeepRetries(queues map[string]bool)
+	// LogInTrace says, before the start, how a message's headers give the context for a line about it.
+	LogInTrace(func(context.Context, map[string]any) context.Context)
 }
 
 // DelayStatus is a snapshot of the delayed sends to one exchange.
@@ -38,8 +40,9 @@ type DelayStatus struct {
 
 // forwarders runs a forwarder for each ready queue that the process knows of.
 type forwarders struct {
-	rabbit *rabbit
-	log    *logs.Throttle
+	rabbit  *rabbit
+	log     *logs.Throttle
+	inTrace func(context.Context, map[string]any) context.Context // may be nil
 	// intake ends when no more messages are to be taken, and life when those taken are given up.
 	intake, life    context.Context
 	stopIntake, end context.CancelFunc
@@ -135,5 +138,9 @@ func (fs *forwarders) stop(ctx context.Context) (err error) {
 }
 
 func (r *rabbit) Delays() []DelayStatus { return r.forwarders.status() }
+
+func (r *rabbit) LogInTrace(inTrace func(context.Context, map[string]any) context.Context) {
+	r.forwarders.inTrace = inTrace
+}
 
 func (r *rabbit) KeepRetries(queues map[string]bool) { r.forwarders.keepRetries(queues) }
