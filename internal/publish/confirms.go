@@ -12,10 +12,10 @@ import (
 
 // The broker does not say over which message it closed a channel or connection.
 // So a transfer that is suspected goes alone, and one that then goes on closing
-// them fails. A lost socket counts for little, since networks lose them too.
+// them fails. These are its levels of suspicion for each. A lost socket adds only 1, since networks lose them too.
 const (
-	suspected = 3
-	convicted = 3 * suspected
+	aloneAt = 3
+	failsAt = 3 * aloneAt
 )
 
 // next gives the present channel the next transfer, or returns nil if none may go
@@ -27,7 +27,7 @@ func (q *queue) next(settings *config.Template, alone bool) (t *transfer, mustGo
 		q.resends.Pop()
 	}
 	switch {
-	case q.resends.Len() > 0 && q.resends.At(0).suspicion >= suspected && !alone:
+	case q.resends.Len() > 0 && q.resends.At(0).suspicion >= aloneAt && !alone:
 		return nil, true
 	case q.resends.Len() > 0:
 		t = q.resends.Pop()
@@ -56,7 +56,7 @@ func (q *queue) markWritten(t *transfer, confirm *amqp.DeferredConfirmation) (ol
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t.confirm = confirm
-	t.shed()
+	t.dropBodies()
 	return q.unconfirmed.At(0) == t
 }
 
@@ -141,7 +141,7 @@ func (q *queue) lostChannel(cause error) {
 	unknown, earlier := q.unconfirmed.Drain(nil), q.resends.Drain(nil)
 	unknown = slices.DeleteFunc(slices.Clone(unknown), func(t *transfer) bool {
 		t.confirm, t.returned = nil, false
-		err := judge(t, cause, len(unknown) == 1)
+		err := outcomeAfterClose(t, cause, len(unknown) == 1)
 		if err != nil {
 			q.complete(t, err)
 		}
@@ -162,8 +162,8 @@ func (q *queue) lostChannel(cause error) {
 	}
 }
 
-// judge returns the outcome of a transfer whose channel cause has ended, or nil if it is to be resent.
-func judge(t *transfer, cause error, wasAlone bool) error {
+// outcomeAfterClose returns the outcome of a transfer whose channel cause has ended, or nil if it is to be resent.
+func outcomeAfterClose(t *transfer, cause error, wasAlone bool) error {
 	code := wire.Code(cause)
 	switch {
 	case code == amqp.NotFound:
@@ -171,14 +171,14 @@ func judge(t *transfer, cause error, wasAlone bool) error {
 	case wire.Refusal(cause) && wasAlone:
 		return fmt.Errorf("%w: %w", wire.ErrRefused, cause)
 	case wire.Refusal(cause):
-		t.suspicion = max(t.suspicion, suspected)
+		t.suspicion = max(t.suspicion, aloneAt)
 	case givenUp(cause), code == amqp.ConnectionForced, code == amqp.NotAllowed:
 	case code != 0:
-		if t.suspicion += suspected; t.suspicion >= convicted {
+		if t.suspicion += aloneAt; t.suspicion >= failsAt {
 			return fmt.Errorf("%w, by closing the connection each time: %w", wire.ErrRefused, cause)
 		}
 	default:
-		if t.suspicion++; t.suspicion >= convicted {
+		if t.suspicion++; t.suspicion >= failsAt {
 			return fmt.Errorf("%w: the connection was lost each time that it was sent: %w", wire.ErrUnconfirmed, cause)
 		}
 	}

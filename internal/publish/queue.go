@@ -206,7 +206,7 @@ func (q *queue) end(s *Send, reply *amqp.Delivery, err error) {
 	switch {
 	case s.stage == written:
 		s.transfer.open--
-		s.transfer.shed()
+		s.transfer.dropBodies()
 	case s.stage == waiting && q.waiting.At(0) == s:
 		q.waiting.Pop().freeBody()
 	case s.stage == waiting:

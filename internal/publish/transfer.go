@@ -86,9 +86,9 @@ func (t *transfer) pack(compression config.Compression) *amqp.Publishing {
 	return &m
 }
 
-// shed lets go of the bodies if they are written and nobody waits for the
+// dropBodies lets go of the bodies if they are written and nobody waits for the
 // confirm. What stays is enough to know the transfer's return from another's.
-func (t *transfer) shed() {
+func (t *transfer) dropBodies() {
 	if t.open == 0 && t.confirm != nil && t.sends != nil {
 		m := *t.message
 		m.Body = nil
@@ -101,7 +101,7 @@ const identical = 4
 // likeness rates r as this transfer coming back, from 0 if it cannot be to
 // identical. A return has no sequence number and ids may repeat, so it goes by
 // content. Headers count most, since an exchange may route on them. A transfer
-// that has shed its body comes after one that has not, whose return it must not take.
+// that has dropped its body comes after one that has not, whose return it must not take.
 func (t *transfer) likeness(r *amqp.Return) int {
 	m := t.message
 	if m == nil || !t.mandatory || t.returned || t.key != r.RoutingKey || m.MessageId != r.MessageId || m.CorrelationId != r.CorrelationId {

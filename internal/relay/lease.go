@@ -59,8 +59,8 @@ func (r *Relay) lead(holder string) {
 	r.leading.Store(true)
 	held, lose := context.WithCancel(r.life)
 	defer lose()
-	chores, endChores := task.Either(held, r.running)
-	defer endChores()
+	maintaining, endMaintaining := task.Either(held, r.running)
+	defer endMaintaining()
 
 	var (
 		tasks     task.Group
@@ -69,13 +69,13 @@ func (r *Relay) lead(holder string) {
 	)
 	wakeQueue.Store(new(""))
 	tasks.Go(func() {
-		r.listenForHints(chores, holder, func(queue string) {
+		r.listenForHints(maintaining, holder, func(queue string) {
 			wakeQueue.Store(&queue)
 			task.Signal(changed)
 		})
 	})
-	tasks.Go(func() { r.moveDue(chores) })
-	tasks.Go(func() { r.forgetIDs(chores) })
+	tasks.Go(func() { r.moveDue(maintaining) })
+	tasks.Go(func() { r.forgetIDs(maintaining) })
 	tasks.Go(func() {
 		defer lose()
 		r.keepLease(held, changed, func() sqlstore.Lease { return sqlstore.Lease{Holder: holder, WakeQueue: *wakeQueue.Load()} })

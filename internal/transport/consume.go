@@ -87,7 +87,7 @@ func (r *rabbit) Get(ctx context.Context, queue string) (*amqp.Delivery, func(co
 		found    bool
 	)
 	get := func(session *link.Session) error {
-		err := r.copies.every(ctx, session, time.Hour, chore{"refuse a stream", queue}, func() error { return topology.RefuseStream(ctx, session, queue) })
+		err := r.copies.every(ctx, session, time.Hour, check{"refuse a stream", queue}, func() error { return topology.RefuseStream(ctx, session, queue) })
 		if err != nil {
 			return err
 		}

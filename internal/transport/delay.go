@@ -19,9 +19,9 @@ import (
 
 const (
 	// What was found on the broker is trusted to stay there this long, unless something shows otherwise.
-	destinationTrust = 10 * time.Second
-	routeTrust       = time.Minute
-	exitTrust        = time.Hour
+	destinationRecheck = 10 * time.Second
+	routeRecheck       = time.Minute
+	exitRecheck        = time.Hour
 
 	provideQueue = "provide queue"
 )
@@ -56,14 +56,14 @@ func (r *rabbit) publishDelayed(ctx context.Context, s *publish.Send) error {
 // checkDestination finds the faults that need not wait until s is due.
 func (r *rabbit) checkDestination(ctx context.Context, session *link.Session, s *publish.Send) error {
 	if s.Exchange != "" {
-		return r.routes.every(ctx, session, destinationTrust, chore{"find exchange", s.Exchange}, func() error {
+		return r.routes.every(ctx, session, destinationRecheck, check{"find exchange", s.Exchange}, func() error {
 			return unlessHidden(topology.InspectExchange(ctx, session, s.Exchange))
 		})
 	}
 	if !s.Mandatory {
 		return nil
 	}
-	return r.routes.every(ctx, session, destinationTrust, chore{"find queue", s.Key}, func() error {
+	return r.routes.every(ctx, session, destinationRecheck, check{"find queue", s.Key}, func() error {
 		_, err := topology.Inspect(ctx, session, s.Key)
 		switch {
 		case errors.Is(err, wire.ErrNoQueue):
@@ -80,11 +80,11 @@ func (r *rabbit) isPartitioned(ctx context.Context, session *link.Session, queue
 	if r.topology.Lists(queue) {
 		return r.topology.PartitionExchange(queue) != "", nil
 	}
-	found := chore{"found partitions", queue}
-	err := r.exits.every(ctx, session, exitTrust, chore{"find partitions", queue}, func() error {
+	found := check{"found partitions", queue}
+	err := r.exits.every(ctx, session, exitRecheck, check{"find partitions", queue}, func() error {
 		count, err := topology.PartitionCount(ctx, session, queue)
 		if count > 0 {
-			r.exits.markFresh(session, found, 2*exitTrust)
+			r.exits.markFresh(session, found, 2*exitRecheck)
 		}
 		return err
 	})
@@ -135,7 +135,7 @@ func (r *rabbit) publishAlong(ctx context.Context, route topology.DelayRoute, s 
 	onDone := s.OnDone
 	s.OnDone = func(err error) {
 		if routeBroken(err) { // someone has deleted part of it
-			r.routes.distrust()
+			r.routes.invalidate()
 		}
 		if onDone != nil {
 			onDone(err)
@@ -172,7 +172,7 @@ func (r *rabbit) hold(ctx context.Context, route topology.DelayRoute, entry, key
 func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route topology.DelayRoute) (unsaved []string, err error) {
 	t, ready := route.Topology(), route.ReadyQueue()
 	for _, e := range t.Exchanges {
-		err := r.routes.every(ctx, session, routeTrust, chore{"provide exchange", e.Name}, func() error {
+		err := r.routes.every(ctx, session, routeRecheck, check{"provide exchange", e.Name}, func() error {
 			if err := topology.InspectExchange(ctx, session, e.Name); !errors.Is(err, wire.ErrNoExchange) {
 				return unlessHidden(err)
 			}
@@ -186,7 +186,7 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 		if q.Name != ready { // which its forwarder keeps in use
 			r.routes.renewLease(ctx, session, q)
 		}
-		err := r.routes.every(ctx, session, routeTrust, chore{provideQueue, q.Name}, func() error {
+		err := r.routes.every(ctx, session, routeRecheck, check{provideQueue, q.Name}, func() error {
 			return r.provideDelayQueue(ctx, session, route, q)
 		})
 		if err != nil {
@@ -202,17 +202,17 @@ func (r *rabbit) provideRoute(ctx context.Context, session *link.Session, route 
 
 // claimExit gives key an exit of its own. Once the broker has refused one, further keys do not ask.
 func (r *rabbit) claimExit(ctx context.Context, session *link.Session, route topology.DelayRoute, key string) error {
-	refused := chore{"go without", route.Exchange}
+	refused := check{"go without", route.Exchange}
 	if r.exits.isFresh(session, refused) {
 		return nil
 	}
-	return r.exits.every(ctx, session, exitTrust, chore{fmt.Sprintf("claim %q %t", route.Exchange, route.Optional), key}, func() error {
+	return r.exits.every(ctx, session, exitRecheck, check{fmt.Sprintf("claim %q %t", route.Exchange, route.Optional), key}, func() error {
 		exit, err := route.ClaimExit(ctx, session, key)
 		if exit != nil {
 			r.forwarders.running.Go(func() { r.bindExit(r.forwarders.life, session, route, *exit) })
 		}
 		if errors.Is(err, topology.ErrNoExit) || wire.Code(err) == amqp.AccessRefused {
-			r.exits.markFresh(session, refused, exitTrust)
+			r.exits.markFresh(session, refused, exitRecheck)
 		} else if !wire.Refusal(err) {
 			return err
 		}

@@ -96,14 +96,14 @@ func (f *forwarder) run(intake, life context.Context) {
 		case intake.Err() != nil:
 		case errors.Is(err, wire.ErrNoQueue) && !f.subscribed:
 			// A delayed send or retry brings the queue and its forwarder.
-			f.distrust()
+			f.invalidate()
 			return
 		case err != nil:
 			f.update(func() { f.state.Err = err })
 			f.log.Log(slog.LevelWarn, "cannot forward delayed messages, which the broker delivers some seconds late", err, f.target())
 			task.Sleep(intake, pauses.NextBackOff())
 		default:
-			f.distrust()
+			f.invalidate()
 			task.Sleep(intake, deletionTime)
 		}
 	}
@@ -111,7 +111,7 @@ func (f *forwarder) run(intake, life context.Context) {
 
 // restore declares a ready queue that was deleted, since messages may be on their way to it.
 func (f *forwarder) restore(ctx context.Context, session *link.Session) error {
-	f.distrust()
+	f.invalidate()
 	if f.retrying != "" {
 		return topology.EnsureRetryReady(ctx, session, f.retrying)
 	}
@@ -119,11 +119,11 @@ func (f *forwarder) restore(ctx context.Context, session *link.Session) error {
 	return err
 }
 
-// distrust has the next message make sure of its queues, and wait until the ready queue is saved.
-func (f *forwarder) distrust() {
-	for _, u := range [...]*upkeep{&f.rabbit.routes, &f.rabbit.copies} {
-		u.markNew(f.queue())
-		u.distrust()
+// invalidate has the next message make sure of its queues, and wait until the ready queue is saved.
+func (f *forwarder) invalidate() {
+	for _, cache := range [...]*checkCache{&f.rabbit.routes, &f.rabbit.copies} {
+		cache.markNew(f.queue())
+		cache.invalidate()
 	}
 }
 
@@ -299,7 +299,7 @@ func (f *forwarder) postpone(ctx context.Context, m dueMessage) (Verdict, error)
 	f.report(ctx, m, slog.LevelWarn, "a delayed message came early, and waits again", errShortened)
 	f.update(func() { f.earlyUntil = slices.MaxFunc([]time.Time{f.earlyUntil, m.due}, time.Time.Compare) })
 	if f.rechecks.Allow() {
-		f.rabbit.routes.distrust()
+		f.rabbit.routes.invalidate()
 	}
 	for pauses := task.Backoff(earlyPause, 5*time.Second); task.Sleep(ctx, min(pauses.NextBackOff(), time.Until(m.due))); {
 		left := time.Until(m.due)

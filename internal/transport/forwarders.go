@@ -91,7 +91,7 @@ func (fs *forwarders) keepRetries(queues map[string]bool) {
 		if from.retrying != "" && !queues[from.retrying] {
 			f.stopIntake()
 			delete(fs.bySource, from)
-			fs.rabbit.copies.distrust() // so that another retry brings it back
+			fs.rabbit.copies.invalidate() // so that another retry brings it back
 		}
 	}
 }

@@ -26,7 +26,7 @@ type rabbit struct {
 	publishing, consuming, raw *link.Link
 	publisher                  *publish.Publisher
 	topology                   *topology.Registry
-	routes, exits, copies      upkeep // of delay queues and of delayed sends' keys on publishing, and of the rest on consuming
+	routes, exits, copies      checkCache // of delay queues and of delayed sends' keys on publishing, and of the rest on consuming
 	forwarders                 *forwarders
 	readingNotes               chan struct{}
 	frameSize                  atomic.Int64 // as last seen

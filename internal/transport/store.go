@@ -84,7 +84,7 @@ func (r *rabbit) PrepareReturn(ctx context.Context, queue string, delay time.Dur
 func (r *rabbit) useRetryQueue(ctx context.Context, queue string, retry config.Queue, use func(context.Context, *link.Session, func() error) error) error {
 	ready := topology.RetryReadyQueue(queue).Name
 	return r.store(ctx, retry.Name, func(ctx context.Context, session *link.Session) error {
-		err := r.copies.every(ctx, session, routeTrust, chore{provideQueue, ready}, func() error {
+		err := r.copies.every(ctx, session, routeRecheck, check{provideQueue, ready}, func() error {
 			if r.forwardRetries(ctx, session, queue) {
 				return nil
 			}
@@ -146,7 +146,7 @@ func (r *rabbit) sendCopy(ctx context.Context, session *link.Session, queue stri
 	if err := send(); !errors.Is(err, wire.ErrUnroutable) {
 		return err
 	}
-	err := r.copies.every(ctx, session, 0, chore{"declare", queue}, func() error {
+	err := r.copies.every(ctx, session, 0, check{"declare", queue}, func() error {
 		r.copies.markNew(queue)
 		return declare()
 	})

@@ -21,7 +21,7 @@ type Report struct {
 	Problems []string `json:"problems"`
 	Warnings []string `json:"warnings"`
 	// Shield, if set, is the command that keeps harmful policies off Springhare's own queues.
-	Shield string `json:"shield,omitzero"`
+	Shield string `json:"overridingPolicy,omitzero"`
 }
 
 // Audit is one comparison.
@@ -72,8 +72,8 @@ func note(list *[]string, format string, args []any) {
 	}
 }
 
-// judge turns the answer about a queue or an exchange into a finding. It returns an error that is none.
-func (a *Audit) judge(kind, name string, err error) error {
+// noteAnswer turns the answer about a queue or an exchange into a finding. It returns an error that is none.
+func (a *Audit) noteAnswer(kind, name string, err error) error {
 	switch {
 	case errors.Is(err, wire.ErrNoQueue), errors.Is(err, wire.ErrNoExchange):
 		a.problem("the %s %q does not exist", kind, name)
@@ -95,7 +95,7 @@ func (a *Audit) described(ctx context.Context) error {
 	listed := map[string]bool{}
 	for _, e := range a.Described.Exchanges {
 		listed[e.Name] = true
-		if err := a.judge("exchange", e.Name, topology.CompareExchange(ctx, a.Session, e)); err != nil {
+		if err := a.noteAnswer("exchange", e.Name, topology.CompareExchange(ctx, a.Session, e)); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (a *Audit) described(ctx context.Context) error {
 		if !a.Registry.Lists(q.Name) { // a parking queue that comes with another
 			continue
 		}
-		if err := a.judge("queue", q.Name, topology.CompareQueue(ctx, a.Session, q)); err != nil {
+		if err := a.noteAnswer("queue", q.Name, topology.CompareQueue(ctx, a.Session, q)); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (a *Audit) described(ctx context.Context) error {
 }
 
 func (a *Audit) exchangeExists(ctx context.Context, name string) error {
-	return a.judge("exchange", name, topology.InspectExchange(ctx, a.Session, name))
+	return a.noteAnswer("exchange", name, topology.InspectExchange(ctx, a.Session, name))
 }
 
 // derived looks for Springhare's own queues. The service declares them when it
@@ -129,7 +129,7 @@ func (a *Audit) derived(ctx context.Context) error {
 	for _, q := range a.Derived.Queues {
 		err := topology.QueueExists(ctx, a.Session, q.Name)
 		if !errors.Is(err, wire.ErrNoQueue) {
-			if err := a.judge("queue", q.Name, err); err != nil {
+			if err := a.noteAnswer("queue", q.Name, err); err != nil {
 				return err
 			}
 			continue

@@ -21,12 +21,12 @@ type governedQueue struct {
 }
 
 func (g governedQueue) argument(key string) any { return g.Arguments["x-"+key] }
-func (g governedQueue) imposed(key string) any  { return g.policy.Definition[key] }
+func (g governedQueue) byPolicy(key string) any { return g.policy.Definition[key] }
 
 // dropsWhenFull reports whether the queue makes room by dropping its oldest message.
 // A policy's overflow beats the argument on a quorum queue, and on a classic one it is the other way round.
 func (g governedQueue) dropsWhenFull() bool {
-	first, second := g.argument("overflow"), g.imposed("overflow")
+	first, second := g.argument("overflow"), g.byPolicy("overflow")
 	if g.Type == string(config.Quorum) {
 		first, second = second, first
 	}
@@ -41,17 +41,17 @@ func number(value any) (float64, bool) {
 // harms says how the policy can lose or misroute what one of Springhare's own queues holds, and how it can hinder.
 func (g governedQueue) harms() (problems, warnings []string) {
 	parking := topology.IsParking(g.Name)
-	if g.imposed("expires") != nil {
+	if g.byPolicy("expires") != nil {
 		problems = append(problems, "expires deletes a queue with its messages")
 	}
-	if ttl, ok := number(g.imposed("message-ttl")); ok {
+	if ttl, ok := number(g.byPolicy("message-ttl")); ok {
 		if own, _ := number(g.argument("message-ttl")); parking {
 			problems = append(problems, "message-ttl removes parked messages")
 		} else if ttl < own {
 			problems = append(problems, "message-ttl ends a wait early")
 		}
 	}
-	limited := g.imposed("max-length") != nil || g.imposed("max-length-bytes") != nil
+	limited := g.byPolicy("max-length") != nil || g.byPolicy("max-length-bytes") != nil
 	switch {
 	case limited && g.dropsWhenFull() && !parking:
 		problems = append(problems, "a length limit ends the oldest messages' wait early")
@@ -59,13 +59,13 @@ func (g governedQueue) harms() (problems, warnings []string) {
 		problems = append(problems, "a length limit drops the oldest messages")
 	case limited:
 		warnings = append(warnings, "a length limit holds up the service once it is reached")
-	case !parking && g.imposed("overflow") == "drop-head":
+	case !parking && g.byPolicy("overflow") == "drop-head":
 		problems = append(problems, "overflow: drop-head turns off at-least-once dead-lettering")
 	}
-	if !parking && g.imposed("dead-letter-routing-key") != nil && g.argument("dead-letter-routing-key") == nil {
+	if !parking && g.byPolicy("dead-letter-routing-key") != nil && g.argument("dead-letter-routing-key") == nil {
 		problems = append(problems, "dead-letter-routing-key replaces the key that a message was sent with")
 	}
-	if limit, ok := number(g.imposed("delivery-limit")); ok && limit >= 0 && parking {
+	if limit, ok := number(g.byPolicy("delivery-limit")); ok && limit >= 0 && parking {
 		warnings = append(warnings, "delivery-limit deletes parked messages that other tools look at too often")
 	}
 	return problems, warnings
@@ -125,7 +125,7 @@ func (a *Audit) policies() error {
 			a.warn("%s, on %s", text, some(warnings[text]))
 		}
 		if kind.name == "policy" && len(problems)+len(warnings) > 0 { // nothing outranks an operator policy but another
-			a.report.Shield = a.shield(slices.Collect(maps.Keys(own)))
+			a.report.Shield = a.overridingPolicy(slices.Collect(maps.Keys(own)))
 		}
 	}
 	for _, l := range a.Listeners {
@@ -136,9 +136,9 @@ func (a *Audit) policies() error {
 	return nil
 }
 
-// shield returns the command for a policy that outranks the others. A queue follows
+// overridingPolicy returns the command for a policy that outranks the others. A queue follows
 // only one, so a harmless one is enough. Its name tells it from other services'.
-func (a *Audit) shield(queues []string) string {
+func (a *Audit) overridingPolicy(queues []string) string {
 	priority := 0
 	for _, p := range a.Vhost.Policies {
 		priority = max(priority, p.Priority+1)
@@ -155,7 +155,7 @@ const safeDeliveryLimit = 16
 func (a *Audit) deliveryLimit(g governedQueue) error {
 	const key = "delivery-limit"
 	operator, err := management.Winner(a.Vhost.OperatorPolicies, g.Queue)
-	for _, given := range []any{g.argument(key), g.imposed(key), operator.Definition[key]} {
+	for _, given := range []any{g.argument(key), g.byPolicy(key), operator.Definition[key]} {
 		if limit, ok := number(given); ok && limit >= 0 && limit < safeDeliveryLimit {
 			a.problem("%q has a delivery limit of %g and no dead-letter exchange, so crashes or lost connections can delete a message; "+
 				"give it such an exchange, or a limit of %d or more", g.Name, limit, safeDeliveryLimit)
@@ -176,27 +176,27 @@ func (a *Audit) listenedQueue(l topology.Listening) error {
 		return err
 	}
 	g := governedQueue{q, policy}
-	if retry := g.imposed("delayed-retry-type"); retry != nil && retry != "disabled" && (partitioned || g.argument("single-active-consumer") == true) {
+	if retry := g.byPolicy("delayed-retry-type"); retry != nil && retry != "disabled" && (partitioned || g.argument("single-active-consumer") == true) {
 		a.problem("the policy %q: delayed-retry-type lets messages overtake each other in %q", policy.Name, l.Queue)
 	}
-	if g.imposed("overflow") == "reject-publish-dlx" && g.argument("overflow") == nil {
+	if g.byPolicy("overflow") == "reject-publish-dlx" && g.argument("overflow") == nil {
 		a.warn("the policy %q has %q dead-letter a retry each second while it is full; give the queue that x-overflow in the topology too", policy.Name, l.Queue)
 	}
 	const key = "dead-letter-exchange"
-	if g.Type == string(config.Quorum) && g.argument(key) == nil && g.imposed(key) == nil {
+	if g.Type == string(config.Quorum) && g.argument(key) == nil && g.byPolicy(key) == nil {
 		if err := a.deliveryLimit(g); err != nil {
 			return err
 		}
 	}
 	rejects := l.Settings.Recoverer == config.RecovererReject || a.Registry.Traits(l.Queue).OwnDeadLetters
-	if g.argument(key) != nil && g.imposed(key) != nil && !equal(g.argument(key), g.imposed(key)) {
+	if g.argument(key) != nil && g.byPolicy(key) != nil && !equal(g.argument(key), g.byPolicy(key)) {
 		a.warn("the policy %q gives %q the dead-letter exchange %s, but the queue's own argument %s wins",
-			policy.Name, l.Queue, show(g.imposed(key)), show(g.argument(key)))
+			policy.Name, l.Queue, show(g.byPolicy(key)), show(g.argument(key)))
 	}
 	if !rejects || a.Registry.Traits(l.Queue).Temporary {
 		return nil
 	}
-	target, named := cmp.Or(g.argument(key), g.imposed(key)).(string)
+	target, named := cmp.Or(g.argument(key), g.byPolicy(key)).(string)
 	exchange, exists := a.exchange(target)
 	leadsOn := exchange.Arguments["alternate-exchange"] != nil ||
 		slices.ContainsFunc(a.Vhost.Bindings, func(b management.Binding) bool { return b.Source == target })

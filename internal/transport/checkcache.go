@@ -21,70 +21,70 @@ const (
 	// name to disk with a timer of 500 ms, which has to fire twice. Killed before
 	// that, it comes back with the queue empty. No AMQP call hurries this.
 	saveTime = 1250 * time.Millisecond
-	// maxRemembered bounds each map of an upkeep. Forgetting only repeats work.
+	// maxRemembered bounds each map of a checkCache. Forgetting only repeats work.
 	maxRemembered = 4096
 )
 
-// upkeep looks after the queues in which Springhare stores messages, as seen
+// checkCache remembers what is known of the queues in which Springhare stores messages, as seen
 // from one link. What it remembers holds for one connection, since the broker
-// behind the next may have lost anything. The zero upkeep is ready.
-type upkeep struct {
+// behind the next may have lost anything. The zero checkCache is ready.
+type checkCache struct {
 	running singleflight.Group
 
 	mu      sync.Mutex
 	session *link.Session
-	fresh   map[chore]time.Time  // until when a chore need not be repeated
+	fresh   map[check]time.Time  // until when a check need not be repeated
 	saving  map[string]time.Time // when a queue will be on the broker's disk; zero once it is
 }
 
-// chore names something that is done for an exchange or a queue.
-type chore struct{ verb, name string }
+// check names something that is looked up or declared for an exchange or a queue.
+type check struct{ verb, name string }
 
 // remember runs fn under the lock, with the maps being those of session.
-func (u *upkeep) remember(session *link.Session, fn func()) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.session != session {
-		u.session, u.fresh, u.saving = session, map[chore]time.Time{}, map[string]time.Time{}
+func (cache *checkCache) remember(session *link.Session, fn func()) {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.session != session {
+		cache.session, cache.fresh, cache.saving = session, map[check]time.Time{}, map[string]time.Time{}
 	}
-	if len(u.fresh) > maxRemembered {
-		clear(u.fresh)
+	if len(cache.fresh) > maxRemembered {
+		clear(cache.fresh)
 	}
-	if len(u.saving) > maxRemembered {
-		maps.DeleteFunc(u.saving, func(_ string, at time.Time) bool { return time.Since(at) > time.Minute })
+	if len(cache.saving) > maxRemembered {
+		maps.DeleteFunc(cache.saving, func(_ string, at time.Time) bool { return time.Since(at) > time.Minute })
 	}
 	fn()
 }
 
-// distrust has every chore done again.
-func (u *upkeep) distrust() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	clear(u.fresh)
+// invalidate has every check done again.
+func (cache *checkCache) invalidate() {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	clear(cache.fresh)
 }
 
-func (u *upkeep) isFresh(session *link.Session, c chore) (fresh bool) {
-	u.remember(session, func() { fresh = time.Now().Before(u.fresh[c]) })
+func (cache *checkCache) isFresh(session *link.Session, c check) (fresh bool) {
+	cache.remember(session, func() { fresh = time.Now().Before(cache.fresh[c]) })
 	return fresh
 }
 
-func (u *upkeep) markFresh(session *link.Session, c chore, period time.Duration) {
-	u.remember(session, func() { u.fresh[c] = time.Now().Add(period) })
+func (cache *checkCache) markFresh(session *link.Session, c check, period time.Duration) {
+	cache.remember(session, func() { cache.fresh[c] = time.Now().Add(period) })
 }
 
-// every does a chore unless it succeeded within period. Callers that need it at
+// every does a check unless it succeeded within period. Callers that need it at
 // the same time share one run.
-func (u *upkeep) every(ctx context.Context, session *link.Session, period time.Duration, c chore, do func() error) error {
+func (cache *checkCache) every(ctx context.Context, session *link.Session, period time.Duration, c check, do func() error) error {
 	for {
-		if u.isFresh(session, c) {
+		if cache.isFresh(session, c) {
 			return nil
 		}
 		var mine bool
-		shared := u.running.DoChan(c.verb+" "+c.name, func() (any, error) {
+		shared := cache.running.DoChan(c.verb+" "+c.name, func() (any, error) {
 			mine = true
 			err := do()
 			if err == nil {
-				u.markFresh(session, c, period)
+				cache.markFresh(session, c, period)
 			}
 			return session, err
 		})
@@ -104,12 +104,12 @@ func (u *upkeep) every(ctx context.Context, session *link.Session, period time.D
 // has left it, provided that the policy allows a quarter more than q's delay.
 // A quorum queue counts only fetching as use, so its first message is fetched
 // and handed back. Brokers before 4.0 would move that to the end.
-func (u *upkeep) renewLease(ctx context.Context, session *link.Session, q config.Queue) {
+func (cache *checkCache) renewLease(ctx context.Context, session *link.Session, q config.Queue) {
 	if q.MessageTTL == 0 || !session.AtLeast(4, 0) {
 		return
 	}
 	// Whatever makes this fail, and matters, also fails the storing that follows.
-	_ = u.every(ctx, session, max(q.MessageTTL/4, time.Second), chore{"renew", q.Name}, func() error {
+	_ = cache.every(ctx, session, max(q.MessageTTL/4, time.Second), check{"renew", q.Name}, func() error {
 		err := session.Call(ctx, func(ch *amqp.Channel) error {
 			d, found, err := ch.Get(q.Name, false)
 			if !found {
@@ -118,7 +118,7 @@ func (u *upkeep) renewLease(ctx context.Context, session *link.Session, q config
 			return d.Nack(false, true)
 		})
 		if wire.Code(err) == amqp.NotFound {
-			u.remember(session, func() { delete(u.fresh, chore{provideQueue, q.Name}) })
+			cache.remember(session, func() { delete(cache.fresh, check{provideQueue, q.Name}) })
 		}
 		if wire.Refusal(err) {
 			return nil
@@ -128,36 +128,36 @@ func (u *upkeep) renewLease(ctx context.Context, session *link.Session, q config
 }
 
 // saved reports whether queue is known to be on the broker's disk.
-func (u *upkeep) saved(session *link.Session, queue string) (saved bool) {
-	u.remember(session, func() {
-		at, seen := u.saving[queue]
+func (cache *checkCache) saved(session *link.Session, queue string) (saved bool) {
+	cache.remember(session, func() {
+		at, seen := cache.saving[queue]
 		saved = seen && at.IsZero()
 	})
 	return saved
 }
 
-func (u *upkeep) markSaved(session *link.Session, queue string) {
-	u.remember(session, func() { u.saving[queue] = time.Time{} })
+func (cache *checkCache) markSaved(session *link.Session, queue string) {
+	cache.remember(session, func() { cache.saving[queue] = time.Time{} })
 }
 
 // markNew is for a queue that is about to be declared.
-func (u *upkeep) markNew(queue string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	delete(u.saving, queue)
+func (cache *checkCache) markNew(queue string) {
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	delete(cache.saving, queue)
 }
 
 // awaitSaved returns once queues, which exist, would survive a crash of the
 // broker. Each is taken to be new when first seen, since another process may
 // just have declared it. It fails if session ends first.
-func (u *upkeep) awaitSaved(ctx context.Context, session *link.Session, queues ...string) error {
+func (cache *checkCache) awaitSaved(ctx context.Context, session *link.Session, queues ...string) error {
 	var last time.Time
-	u.remember(session, func() {
+	cache.remember(session, func() {
 		for _, queue := range queues {
-			if _, seen := u.saving[queue]; !seen {
-				u.saving[queue] = time.Now().Add(saveTime)
+			if _, seen := cache.saving[queue]; !seen {
+				cache.saving[queue] = time.Now().Add(saveTime)
 			}
-			if at := u.saving[queue]; at.After(last) {
+			if at := cache.saving[queue]; at.After(last) {
 				last = at
 			}
 		}
@@ -169,14 +169,14 @@ func (u *upkeep) awaitSaved(ctx context.Context, session *link.Session, queues .
 		return ctx.Err()
 	}
 	// An answer shows that the broker has lived that long. This call needs no permission.
-	err := u.every(ctx, session, saveTime, chore{"ping", last.String()}, func() error {
+	err := cache.every(ctx, session, saveTime, check{"ping", last.String()}, func() error {
 		return session.Call(ctx, func(ch *amqp.Channel) error { return ch.Qos(0, 0, false) })
 	})
 	if err != nil {
 		return err
 	}
 	for _, queue := range queues {
-		u.markSaved(session, queue)
+		cache.markSaved(session, queue)
 	}
 	return nil
 }
