@@ -41,8 +41,7 @@ func (s section) record(name string, c store.Cursor) {
 
 // rereadTopology reads the topology below path with a reader of its own, whose origins are l's and the topology's.
 func (l *loaded) rereadTopology(path property.Path) *reader {
-	r := &reader{loaded: &loaded{origins: map[string]*property.Property{}}, path: path, refused: map[string]bool{}, rereading: true}
-	maps.Copy(r.origins, l.origins)
+	r := &reader{loaded: &loaded{origins: maps.Collect(maps.All(l.origins))}, path: path, refused: map[string]bool{}, rereading: true}
 	r.Store = l.Store.View()
 	cursors := r.Store.Below(path.Join("topology"))
 	for i, c := range cursors {
@@ -123,8 +122,7 @@ func (r *reader) validate(c *Config) {
 	if !slices.ContainsFunc(slices.Collect(maps.Keys(r.refused)), func(key string) bool { return strings.HasPrefix(key, "ssl.") }) {
 		c.buildTLS(&f)
 	}
-	var shared faults
-	c.Listener.check(&shared, "")
+	sharedFault := slices.ContainsFunc(f, func(d diagnostic) bool { return strings.HasPrefix(d.Key, c.listenerSection()) })
 	for _, entry := range r.named {
 		checkKeys(&f, entry.section, []key[namedListener]{namedKey}, entry)
 		if r.byName[entry.name] != nil && entry.name != "" {
@@ -133,7 +131,7 @@ func (r *reader) validate(c *Config) {
 		r.byName[entry.name] = entry
 		_, own := c.listenerFor(entry.name, nil)
 		for _, fault := range own {
-			if len(shared) == 0 || r.isSet(fault.Key) { // A shared fault is reported once.
+			if !sharedFault || r.isSet(fault.Key) { // A shared fault is reported once.
 				f = append(f, fault)
 			}
 		}

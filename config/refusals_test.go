@@ -138,7 +138,7 @@ func TestRefusals(t *testing.T) {
 		{rabbit("password: {hush}"), "takes one value"},
 		{rabbit("ssl: {key-store-password: é1,hush, enabled: false}"), "application.yml:1: has a password that ends at a comma"},
 		{yml("spring.ssl.bundle.jks.b.keystore: {password: a,hush}"), "has a password that ends at a comma"},
-		{yml("spring.config.import: optional:configserver:http://u:a,hush@h"), "******@h: file does not exist"},
+		{yml("spring.config.import: optional:configserver:http://u:a,hush@h"), "what follows the URL: file does not exist"},
 		{rabbit("password:hush"), "not set off from its value"},
 		{yml("spring.rabbitmq.password: *hush"), "application.yml:1: is not valid YAML"},
 		{yml("spring.rabbitmq.password: !hush"), "put it in quotes"},
@@ -157,6 +157,21 @@ func TestRefusals(t *testing.T) {
 func TestACommaMayFollowAPassword(t *testing.T) {
 	for _, flow := range []string{"password: a,host: h", "password: a,ssl: {enabled: false}", "password: a, host: ", `password: "a",host: `} {
 		requireValues(t, rabbit(flow).load(t), values{"password": "a"})
+	}
+}
+
+func TestNoPieceOfAPasswordIsShownWhereverItIsTyped(t *testing.T) {
+	for name, files := range map[string]tree{
+		"in braces in an entry":   yml("spring.rabbitmq.topology.queues:\n- name: q\n  password: {Xq7}"),
+		"in braces, repeated":     yml("spring.rabbitmq.password: {Xq7,Xq7}"),
+		"a placeholder in a URL":  props("host=amqp://app:a${Xq7}b@broker"),
+		"run into another key":    props("username=app password=a${Xq7}b"),
+		"a URL for a bundle":      props("ssl.bundle=amqps://app:Xq7@broker"),
+		"commas in an import":     yml("spring.config.import: configserver:https://app:a,Xq7,b@config"),
+		"a slash in an import":    yml("spring.config.import: configserver:https://app:a,Xq7/b@config"),
+		"a URL for an enum's key": props("address-shuffle-mode=amqps://app:Xq7@broker"),
+	} {
+		t.Run(name, func(t *testing.T) { assert.NotContains(t, files.refusal(t), "Xq7") })
 	}
 }
 

@@ -105,7 +105,7 @@ func (s section) input(w *written) (in input, err error) {
 		in.items = each(items, func(item *property.Property) string { return item.Text })
 	default:
 		in.text, err = s.Store.Text(p)
-		if err = cmp.Or(err, w.unmeant()); err != nil {
+		if err = cmp.Or(w.unmeant(), err); err != nil {
 			err = p.Diagnose(err)
 		}
 		if w.spec.shape == word {
@@ -149,7 +149,7 @@ var likelyName = regexp.MustCompile(`^([A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[a-z-]+(\.[a-
 func hideSecretName(err error, w *written) error {
 	unresolved, ok := errors.AsType[*placeholder.Error](err)
 	p := w.strongest()
-	if !ok || !w.spec.secret || strings.TrimSpace(p.Text) == "${"+unresolved.Name+"}" || likelyName.MatchString(unresolved.Name) {
+	if !ok || !w.spec.secret && !strings.Contains(p.Text, "@") || strings.TrimSpace(p.Text) == "${"+unresolved.Name+"}" || likelyName.MatchString(unresolved.Name) {
 		return err
 	}
 	return p.Diagnose(errors.New(`holds a placeholder that has no value or is circular; write a literal ${ as \${`))

@@ -55,6 +55,7 @@ type walk struct {
 	visited  map[string]bool
 	included []*property.Property // spring.profiles.include adds up over documents
 	errs     []error
+	lastURL  property.Diagnostic // where the latest location of an unsupported kind was written
 }
 
 // source is a file with the files of its profiles: name.ext and name-profile.ext in dir.

@@ -55,10 +55,11 @@ func (w *walk) follow(item *property.Property, from *files.Place, specific bool)
 			} else {
 				w.fail(item.Diagnose(err))
 			}
+			w.lastURL = item.Diagnose(nil)
 			continue // The location may hold a login, and is not shown.
 		}
-		if end, host, ok := strings.Cut(location, "@"); ok && !strings.Contains(end, "/") {
-			location = "******@" + host // A comma in a password may have cut this from a URL.
+		if w.lastURL == item.Diagnose(nil) {
+			location = "what follows the URL" // A comma in its password may have cut this from it.
 		}
 		if missing := errors.Is(err, fs.ErrNotExist); missing && !optional {
 			w.fail(item.Diagnose(fmt.Errorf("%s: %w; put optional: before it if it may be absent", location, err)))

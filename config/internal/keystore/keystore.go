@@ -58,10 +58,7 @@ func PEMIdentity(chain, key []byte, password string) (tls.Certificate, error) {
 		if err != nil {
 			return tls.Certificate{}, fmt.Errorf("cannot be decrypted with private-key-password: %w", err)
 		}
-		der, err := x509.MarshalPKCS8PrivateKey(private)
-		if err != nil {
-			return tls.Certificate{}, fmt.Errorf("cannot be used: %w", err)
-		}
+		der, _ := x509.MarshalPKCS8PrivateKey(private) // It was parsed from this form.
 		key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 		break
 	}

@@ -119,11 +119,15 @@ func (r Diagnostic) origin() string {
 
 // Error writes one printable line: the place, the key and what is wrong.
 func (r Diagnostic) Error() string {
-	parts := slices.DeleteFunc([]string{r.origin(), r.Key, r.Err.Error()}, func(s string) bool { return s == "" })
+	parts := []string{r.origin(), belowPassword.ReplaceAllString(r.Key, "$1"), login.ReplaceAllString(r.Err.Error(), "://******@")}
+	parts = slices.DeleteFunc(parts, func(s string) bool { return s == "" })
 	return unprintable.ReplaceAllStringFunc(strings.Join(parts, ": "), func(s string) string { return strings.Trim(strconv.Quote(s), `"`) })
 }
 
 var unprintable = regexp.MustCompile(`[^\pL\pM\pN\pP\pS ]`)
+
+// These may be secrets: a URL's login, and the keys that YAML makes of a password in braces.
+var login, belowPassword = regexp.MustCompile(`://\S*@`), regexp.MustCompile(`(?i)(password)[.\[].*`)
 
 // Unwrap returns the cause.
 func (r Diagnostic) Unwrap() error { return r.Err }

@@ -98,7 +98,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 		"a:\n  b:\u00a01":               "f:2: .*non-breaking",
 		"a:\n  b: 1\n  c：2\nd: 1":       "f:3: .*full-width",
 		"a: 1\nb: @x@":                  "f:2: .*Maven",
-		"a: 1\na: 2":                    `f:2: repeats the key "a" of line 1`,
+		"a: 1\na: 2":                    `f:2: repeats a key of line 1`,
 		"a: {{ x }}":                    "f:1: .*template",
 		"a:\n  b: {c: ${D:4}}":          "f:2: .*PLACEHOLDER.* in quotes",
 		"a:\n  b: [${D}]":               "f:2: .*PLACEHOLDER.* in quotes",

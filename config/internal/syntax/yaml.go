@@ -125,7 +125,7 @@ func (b *builder) checkKeys(node *yaml.Node) error {
 		case key.Style == 0 && strings.IndexFunc(key.Value, unicode.IsSpace) == 0:
 			return refuse(b.source.Name, key.Line, errors.New(hintSpaces))
 		case i > 0 && key.Value == before.Value && key.Tag != "!!merge":
-			return refuse(b.source.Name, key.Line, fmt.Errorf("repeats the key %q of line %d", key.Value, before.Line))
+			return refuse(b.source.Name, key.Line, fmt.Errorf("repeats a key of line %d", before.Line))
 		}
 	}
 	return nil
