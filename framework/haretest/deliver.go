@@ -102,6 +102,9 @@ func Ask[R any](k *Kit, queue string, body any, opts ...template.Option) (*Messa
 	k.t.Helper()
 	address := wire.DirectReplyTo + "." + wire.NewID()
 	result := k.Deliver(queue, body, append(slices.Clip(opts), template.ReplyTo(address))...)
+	if len(Sent[[]byte](k, "", address)) == 0 {
+		k.requireRelayed() // an inbox puts its reply in the outbox
+	}
 	replies := Sent[R](k, "", address)
 	if len(replies) == 0 {
 		return nil, result

@@ -156,3 +156,13 @@ func (k *Kit) awaitOutboxes(ctx context.Context) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// requireRelayed waits for the outboxes, and fails the test if that takes too long.
+func (k *Kit) requireRelayed() {
+	k.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
+	defer cancel()
+	if !k.awaitOutboxes(ctx) {
+		k.t.Fatalf("haretest: an outbox has not been relayed in %s: a transaction of the test may be holding its database", waitLimit)
+	}
+}

@@ -1,9 +1,7 @@
 package haretest
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -175,42 +173,4 @@ func (k *Kit) takeQueued(queue string) (d *amqp.Delivery) {
 		d, k.routing.queued[i].next = k.routing.queued[i].next, nil
 	}
 	return d
-}
-
-// routeRequest gives a request to its listeners at once, since its sender waits, and returns the first reply.
-func (k *Kit) routeRequest(ctx context.Context, send *publish.Send) (reply *amqp.Delivery, err error) {
-	d := asDelivery(send.Exchange, send.Key, send.Message)
-	d.ReplyTo = wire.DirectReplyTo + "." + wire.NewID()
-	var copies []*tracked
-	k.change(func() {
-		k.routing.replies[d.ReplyTo] = nil
-		copies, err = k.copiesOf(d)
-	})
-	deadline, _ := ctx.Deadline()
-	for _, m := range copies {
-		k.change(func() { m.awaited = time.Until(deadline) })
-		k.deliverUntil(ctx, []*tracked{m}, (*tracked).idle)
-	}
-	var answered bool
-	k.change(func() { answered = k.routing.replies[d.ReplyTo] != nil })
-	if !answered {
-		k.awaitOutboxes(ctx) // where an inbox puts its reply
-	}
-	// A listener that replies tells the requester of a failure only after it has settled the request.
-	telling, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	k.await(telling, func() bool {
-		return k.routing.replies[d.ReplyTo] != nil || !slices.ContainsFunc(copies, func(m *tracked) bool { return m.err != nil && m.final != "" })
-	})
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, m := range copies {
-		m.awaited = 0
-	}
-	k.routing.queued = append(k.routing.queued, copies...)
-	if reply = k.routing.replies[d.ReplyTo]; reply == nil && err == nil {
-		err = fmt.Errorf("%w: no listener has replied, and no call of haretest.Answer matches the request", wire.ErrNoReply)
-	}
-	delete(k.routing.replies, d.ReplyTo)
-	return reply, err
 }

@@ -2,7 +2,6 @@ package haretest
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"time"
@@ -18,7 +17,7 @@ type Option func(*Kit)
 
 // Routing has the kit route what the service sends by the application's topology.
 // A send that no queue takes then fails as it would on a broker. A request goes to
-// its listener at once, and other messages wait in their queues for [Kit.Run].
+// its listener at once, with what is ahead of it in its queue. Other messages wait for [Kit.Run].
 func Routing() Option {
 	return func(k *Kit) { k.routing = &routing{replies: map[string]*amqp.Delivery{}, parking: map[string]bool{}} }
 }
@@ -53,11 +52,7 @@ func (k *Kit) run(end time.Duration, bounded bool) (results []Result) {
 		if step == maxSteps {
 			k.t.Fatalf("haretest: messages still cause others after %d steps; if they are meant to, use RunFor", maxSteps)
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
-		relayed := k.awaitOutboxes(ctx)
-		if cancel(); !relayed {
-			k.t.Fatalf("haretest: an outbox has not been relayed in %s: a transaction of the test may be holding its database", waitLimit)
-		}
+		k.requireRelayed()
 		var round []*tracked
 		k.change(func() {
 			r.queued = slices.DeleteFunc(r.queued, func(m *tracked) bool {
@@ -95,11 +90,16 @@ func (m *tracked) report(results []Result) []Result {
 }
 
 // nextRound returns the oldest message that a listener can take now, and the others of its queue.
-func (k *Kit) nextRound() (round []*tracked) {
+func (k *Kit) nextRound() []*tracked {
 	for _, m := range k.routing.queued {
-		if m.deliverable() && (len(round) == 0 && k.consumer(m.queue) != nil || len(round) > 0 && m.queue == round[0].queue) {
-			round = append(round, m)
+		if m.deliverable() && k.consumer(m.queue) != nil {
+			return k.dueIn(m.queue)
 		}
 	}
-	return round
+	return nil
+}
+
+// dueIn returns the routed messages that a listener of the queue can take now, oldest first.
+func (k *Kit) dueIn(queue string) []*tracked {
+	return slices.DeleteFunc(slices.Clone(k.routing.queued), func(m *tracked) bool { return m.queue != queue || !m.deliverable() })
 }

@@ -90,6 +90,18 @@ func TestTheKitRoutesThroughTheBox(t *testing.T) {
 	assert.Equal(t, 2, reply)
 }
 
+func TestAskGetsTheReplyOfAnInbox(t *testing.T) {
+	t.Parallel()
+	kit, box := haretest.New(t), inMemory(t)
+	app := haretest.Start(t, config.Default(), kit.Option(), box.Option())
+	require.NoError(t, app.Listen(inbox.Reply(box, "in", func(_ context.Context, _ *sql.Tx, m *number) (int, error) { return m.Body, nil })))
+	for i := range 5 {
+		reply, _ := haretest.Ask[int](kit, "in", i)
+		require.NotNil(t, reply)
+		assert.Equal(t, i, reply.Body)
+	}
+}
+
 // tracedLines passes on the trace in the context of each error that is logged.
 type tracedLines struct {
 	slog.Handler
