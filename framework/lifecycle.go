@@ -73,6 +73,9 @@ func (a *App) Run(ctx context.Context) error {
 	return a.Stop(context.WithoutCancel(ctx))
 }
 
+// logTimeout bounds a stop's wait for a log that blocks, since the stop's context may never end.
+const logTimeout = 2 * time.Second
+
 // The four steps of a life, which fx runs with other hooks in between.
 
 func (a *App) connect(ctx context.Context) error {
@@ -150,6 +153,8 @@ func (a *App) disconnect(ctx context.Context) error {
 		}
 		ctx, cancel := task.Reserve(ctx, time.Second)
 		defer cancel()
+		ctx, giveUp := context.WithTimeout(ctx, logTimeout)
+		defer giveUp()
 		_ = a.awaitLog(ctx) // a log that blocks fails no stop
 		return err
 	})

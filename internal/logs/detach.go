@@ -57,6 +57,10 @@ func (h detached) Handle(ctx context.Context, record slog.Record) error {
 	record = record.Clone()
 	w.running.Go(func() {
 		defer w.unwritten.Add(-1)
+		defer func() {
+			_ = recover() // a writer that panics loses its line, and has left nowhere to say so
+			close(written)
+		}()
 		written <- h.Handler.Handle(ctx, record)
 		if n := w.dropped.Swap(0); n > 0 {
 			w.log.Warn("log lines were left out while the log's writer blocked", "omitted", n)

@@ -60,3 +60,18 @@ func TestAWriterThatBlocksCostsOneShortWaitAndBoundedLines(t *testing.T) {
 		assert.Contains(t, out.String(), "omitted=7")
 	})
 }
+
+type panickingWriter struct{}
+
+func (panickingWriter) Write([]byte) (int, error) { panic("closed") }
+
+func TestAWriterThatPanicsLosesOnlyItsLines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, wait := logs.Detach(slog.New(slog.NewTextHandler(panickingWriter{}, nil)))
+		began := time.Now()
+		log.Info("first")
+		log.Info("second")
+		require.NoError(t, wait(t.Context()))
+		assert.Zero(t, time.Since(began))
+	})
+}
