@@ -59,19 +59,21 @@ func (a Admin) UnbindExchange(ctx context.Context, exchange string, b config.Bin
 }
 
 func (a Admin) change(ctx context.Context, b topology.Binding, apply func(topology.Binding, context.Context, *link.Session) error, remember func(topology.Binding)) error {
-	err := a.call(ctx, func(s *link.Session) error { return apply(a.t.topology.Resolve(b), ctx, s) })
-	if err == nil {
-		remember(b)
-	}
-	return err
+	return a.call(ctx, func(s *link.Session) error {
+		return a.t.topology.InTurn(ctx, func() error {
+			err := apply(a.t.topology.Resolve(b), ctx, s)
+			if err == nil {
+				remember(b)
+			}
+			return err
+		})
+	})
 }
 
 // DeleteExchange deletes an exchange and its bindings. A missing one is no error.
 func (a Admin) DeleteExchange(ctx context.Context, name string) error {
 	a.t.topology.RemoveExchange(name)
-	return a.named(ctx, "delete exchange", name, func(s *link.Session) error {
-		return s.Call(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
-	})
+	return a.delete(ctx, "delete exchange", name, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
 }
 
 // DeleteQueue deletes a queue with its messages, and with its partitions if the
@@ -79,8 +81,12 @@ func (a Admin) DeleteExchange(ctx context.Context, name string) error {
 func (a Admin) DeleteQueue(ctx context.Context, name string) error {
 	partitions := len(a.t.topology.Partitions(name))
 	a.t.topology.RemoveQueue(name) // first, or a listener would bring it back
-	return a.named(ctx, "delete queue", name, func(s *link.Session) error {
-		return s.Call(ctx, func(ch *amqp.Channel) error { return topology.Delete(ch, name, partitions) })
+	return a.delete(ctx, "delete queue", name, func(ch *amqp.Channel) error { return topology.Delete(ch, name, partitions) })
+}
+
+func (a Admin) delete(ctx context.Context, what, name string, calls func(*amqp.Channel) error) error {
+	return a.named(ctx, what, name, func(s *link.Session) error {
+		return a.t.topology.InTurn(ctx, func() error { return s.Call(ctx, calls) })
 	})
 }
 

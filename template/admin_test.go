@@ -1,6 +1,8 @@
 package template_test
 
 import (
+	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -94,4 +96,32 @@ func TestAMistakeOnARawChannelCostsNoOtherConnection(t *testing.T) {
 	for _, c := range app.Health().Connections[:2] {
 		assert.Empty(t, c.LastError)
 	}
+}
+
+func TestAReconnectUndoesNoDeletionOrUnbinding(t *testing.T) {
+	t.Parallel()
+	r, ctx := testapp.New(t), testapp.Context(t)
+	network, url := proxy.For(t, r.URL)
+	r.URL = url
+	app := r.Start("")
+	admin, binding := app.Template().Admin(), config.Binding{Exchange: "amq.direct", Key: "key"}
+	queues := []config.Queue{{Name: "unbound", Bindings: []config.Binding{binding}}, {Name: "deleted"}}
+	for i := range 30 { // which are declared first
+		queues = append(queues, config.Queue{Name: fmt.Sprint("a", i)})
+	}
+	require.NoError(t, admin.Declare(ctx, config.Topology{Queues: queues}))
+	r.Raw(func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete("a0", false, false, false)
+		return err
+	})
+
+	network.SetLatency(10 * time.Millisecond)
+	network.Reset()
+	r.AwaitReady("a0", 0)
+	var changes sync.WaitGroup
+	changes.Go(func() { assert.NoError(t, admin.DeleteQueue(ctx, "deleted")) })
+	changes.Go(func() { assert.NoError(t, admin.Unbind(ctx, "unbound", binding)) })
+	changes.Wait()
+	require.ErrorIs(t, app.Template().Send(ctx, "amq.direct", "key", 1), template.ErrUnroutable)
+	assert.Equal(t, -1, r.Ready("deleted"))
 }

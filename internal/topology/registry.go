@@ -3,10 +3,14 @@
 package topology
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/springhare/springhare/config"
 	"github.com/springhare/springhare/internal/friend"
@@ -19,6 +23,8 @@ type Registry struct {
 	isolation isolation
 	// entrances maps each partitioned queue to its exchange. Sends read it, so it is replaced and never changed.
 	entrances atomic.Pointer[map[string]string]
+
+	turn *semaphore.Weighted // see InTurn
 
 	mu        sync.Mutex
 	exchanges map[string]config.Exchange
@@ -35,8 +41,19 @@ type Registry struct {
 // queues for declaring, since the rest belongs to someone else.
 func NewRegistry(dynamic bool) *Registry {
 	r := &Registry{dynamic: dynamic, exchanges: map[string]config.Exchange{}, queues: map[string]config.Queue{}, found: map[string]finding{}}
+	r.turn = semaphore.NewWeighted(1)
 	r.indexPartitions()
 	return r
+}
+
+// InTurn runs fn beside no other. It keeps a reconnect, which declares what the registry
+// held when it began, from undoing a deletion or an unbinding on another connection.
+func (r *Registry) InTurn(ctx context.Context, fn func() error) error {
+	if err := r.turn.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("the topology is being changed: %w", err)
+	}
+	defer r.turn.Release(1)
+	return fn()
 }
 
 // Add merges t into the registry. An entry that holds only a name and bindings

@@ -43,7 +43,8 @@ func New(options link.Options, registry *topology.Registry) Transport {
 	options.Role, options.Prepare = "publishing", func(ctx context.Context, s *link.Session) error {
 		r.frameSize.Store(int64(s.FrameSize()))
 		r.forwarders.start()
-		return registry.Shared().Declare(ctx, s)
+		s.AwaitUnblocked(ctx) // a later try must not keep its turn through an alarm
+		return registry.InTurn(ctx, func() error { return registry.Shared().Declare(ctx, s) })
 	}
 	r.publishing = link.New(options)
 	r.publishing.MaxChannels, r.publishing.Forwarder = publish.MaxChannels, forwarderTag
