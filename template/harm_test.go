@@ -189,9 +189,9 @@ func TestALogThatBlocksHoldsUpNoStartReconnectOrStop(t *testing.T) {
 	server.Next(scripted.ConnectionOpen)
 	require.NoError(t, app.Template().Send(ctx, "shop", "key", 1))
 
-	stop, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	require.NoError(t, app.Stop(stop))
+	stopped := make(chan error, 1)
+	go func() { stopped <- app.Stop(context.Background()) }() // as Run does
+	require.NoError(t, testapp.Next(t, stopped))
 }
 
 // limitedTo returns a vhost as a user sees it whose connections may have that many channels in all.
@@ -219,6 +219,44 @@ func TestSendersLeaveListenersTheirShareOfAUsersChannels(t *testing.T) {
 		return listener.Reject(errors.New("no"))
 	})))
 	r.Take("work.dlq", 1)
+}
+
+func TestAServiceThatHasPassedAUsersLimitLeavesRoomForAReplica(t *testing.T) {
+	t.Parallel()
+	r, ctx := limitedTo(t, 12), testapp.Context(t)
+	first := r.Start("").Template()
+	for range 2 {
+		for i := range 14 {
+			name := fmt.Sprint("exchange", i)
+			r.Raw(func(ch *amqp.Channel) error {
+				return ch.ExchangeDeclare(name, "direct", true, false, false, false, nil)
+			})
+			require.NoError(t, first.Send(ctx, name, "key", 1, template.Mandatory(false)))
+		}
+	}
+	r.Start("topology.queues: [{name: work}]", listener.Handle("work", func(context.Context, *listener.Message[int]) error {
+		return listener.Reject(errors.New("no"))
+	}))
+	r.Fill("work", 1)
+	r.Take("work.dlq", 1)
+}
+
+func TestForwardersGiveTheirChannelsToListeners(t *testing.T) {
+	t.Parallel()
+	r, ctx := limitedTo(t, 7), testapp.Context(t)
+	app := r.Start("topology.queues: [{name: a}, {name: b}, {name: c}, {name: d}, {name: e}]")
+	var senders sync.WaitGroup
+	for _, exchange := range []string{"amq.direct", "amq.topic", "amq.fanout"} {
+		senders.Go(func() { assert.NoError(t, app.Template().Send(ctx, exchange, "key", 1, template.Delay(time.Hour))) })
+	}
+	senders.Wait()
+	require.NoError(t, app.Listen(listener.Handle("a", func(context.Context, *listener.Message[int]) error {
+		return listener.Reject(errors.New("no"))
+	}, listener.AlsoFrom("b", "c", "d", "e"))))
+	for _, queue := range []string{"a", "b", "c", "d", "e"} {
+		r.Fill(queue, 1)
+		r.Take(queue+".dlq", 1)
+	}
 }
 
 func TestAStartIsRefusedThatWouldLeaveNoChannelForParking(t *testing.T) {

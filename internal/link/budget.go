@@ -1,7 +1,9 @@
 package link
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,31 +13,40 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/springhare/springhare/internal/task"
 	"github.com/springhare/springhare/internal/wire"
 )
 
-// A limit that was found by passing it is tried again once channels have been
-// lacking for firstPatience. Passing it costs a connection, so each find doubles that.
+// More channels are tried once they have been lacking for firstPatience.
+// Passing the limit costs a connection, so each time doubles that.
 const (
 	firstPatience   = 30 * time.Second
 	longestPatience = time.Hour
 )
 
+// leastSpare is a channel for a request or a Receive, and one for its reply or its parking.
+const leastSpare = 2
+
 // Budget keeps the channels of a service's connections, together, within the limit for their
 // user or node. A broker does not announce that: it closes the connection that passes it.
+// Other processes count towards it too, so a service that has passed it does with half of its spare channels.
 type Budget struct {
-	wanted chan struct{} // unbuffered; see [Session.ChannelWanted]
-	freed  chan struct{} // signalled when a channel closes or falls idle
+	wanted  chan struct{} // unbuffered; see [Session.ChannelWanted]
+	surplus chan struct{} // unbuffered; see [Session.LastingWanted]
+	freed   chan struct{} // signalled when a channel closes or falls idle
 
 	mu           sync.Mutex // also guards the counts of each member
 	members      []*slots
-	limit        int // 0 while none is known
+	spare        int // the channels allowed besides one for each consumer, or 0 while no limit is known
+	named        int // the limit as the broker gave it, or 0
 	patience     time.Duration
 	lackingSince time.Time // when the limit first refused a channel, or zero
 }
 
 // NewBudget returns a budget that knows of no limit.
-func NewBudget() *Budget { return &Budget{wanted: make(chan struct{}), freed: make(chan struct{}, 1)} }
+func NewBudget() *Budget {
+	return &Budget{wanted: make(chan struct{}), surplus: make(chan struct{}), freed: make(chan struct{}, 1)}
+}
 
 func (b *Budget) join(s *slots) {
 	b.mu.Lock()
@@ -48,12 +59,13 @@ func (b *Budget) leave(s *slots, cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if isChannelLimit(cause) {
-		b.limit, b.lackingSince = max(b.total().opened, 1), time.Time{}
-		// The broker counts channels with a delay, so a burst may have got past the limit that it names.
+		all := b.total()
 		if named := namedLimit.FindStringSubmatch(cause.Error()); named != nil {
-			n, _ := strconv.Atoi(named[1])
-			b.limit = min(b.limit, max(n, 1))
+			b.named, _ = strconv.Atoi(named[1])
 		}
+		// The broker counts channels with a delay, so a burst may have got past the limit that it names.
+		had := min(all.opened, cmp.Or(b.named, all.opened))
+		b.spare, b.lackingSince = max((had-all.consuming)/2, leastSpare), time.Time{}
 		b.patience = min(max(2*b.patience, firstPatience), longestPatience)
 	}
 	b.members = slices.DeleteFunc(b.members, func(other *slots) bool { return other == s })
@@ -73,27 +85,56 @@ func (b *Budget) total() (sum counts) {
 	return sum
 }
 
-// allows reports whether s may have one more channel. The caller has the lock.
-func (b *Budget) allows(s *slots) bool {
-	all := b.total()
-	// A connection with no channel has nothing to lose, so it tries if no other can give one up.
-	if b.limit == 0 || all.taken < b.limit || (s.taken == 0 && all.taken <= all.kept()-s.kept()) {
-		return true
+// limit returns how many channels the members may have in all. The caller has the lock.
+func (b *Budget) limit() int {
+	if b.spare == 0 {
+		return math.MaxInt
 	}
+	all := b.total() // whose holders may date from a higher limit
+	return min(all.consuming+max(b.spare, all.held+1), cmp.Or(b.named, math.MaxInt))
+}
+
+// lacks notes that a channel is refused, and allows more if that has gone on for long. The caller has the lock.
+func (b *Budget) lacks() {
 	if b.lackingSince.IsZero() {
 		b.lackingSince = time.Now()
 	}
 	if time.Since(b.lackingSince) > b.patience {
-		b.limit = 0
+		b.spare, b.named, b.lackingSince = 2*b.spare, 0, time.Time{}
 	}
-	return b.limit == 0
+}
+
+// allows reports whether s may have one more channel. The caller has the lock.
+func (b *Budget) allows(s *slots) bool {
+	all := b.total()
+	// A connection with no channel has nothing to lose, so it tries if no other can give one up.
+	if all.taken < b.limit() || (s.taken == 0 && all.taken <= all.kept()-s.kept()) {
+		return true
+	}
+	b.lacks()
+	return false
+}
+
+// mostLasting returns how many lasting channels leave the others their turns. The caller has the lock.
+func (b *Budget) mostLasting() int {
+	spare := b.limit() - b.total().consuming
+	return max(min(spare/2, spare-leastSpare), 0)
+}
+
+// askForLasting has a lasting channel closed, if more are open than the limit has come to allow.
+func (b *Budget) askForLasting() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.total().lasting > b.mostLasting() {
+		task.Signal(b.surplus)
+	}
 }
 
 // spent reports whether all the channels that the limit allows are taken.
 func (b *Budget) spent() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.limit > 0 && b.total().taken >= b.limit
+	return b.total().taken >= b.limit()
 }
 
 // takeIdle returns an idle channel of any connection that the broker is reading, or nil.

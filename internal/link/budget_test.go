@@ -1,6 +1,7 @@
 package link
 
 import (
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,8 +35,8 @@ func TestConnectionsShareTheLimitThatOneHasFound(t *testing.T) {
 		cause error
 		want  int
 	}{
-		"another process has the rest": {3, errPassed, 3},
-		"a burst got past it":          {9, errPassed, 4},
+		"another process has the rest": {3, errPassed, 0},
+		"a burst got past it":          {9, errPassed, 1},
 		"lost for another reason":      {3, amqp.ErrClosed, 100},
 	} {
 		b := NewBudget()
@@ -49,14 +50,37 @@ func TestAConnectionTriesForItsFirstChannelIfNoOtherCanBeGivenUp(t *testing.T) {
 	b := NewBudget()
 	listening := member(b, 1)
 	b.leave(member(b, 0), errPassed)
-	assert.Zero(t, fill(member(b, 0)))
-	listening.addConsumer("work", 1)
+	listening.add(5, 5)
+	for i := range 6 {
+		assert.Zero(t, fill(member(b, 0)))
+		listening.addConsumer(strconv.Itoa(i), 1)
+	}
 	assert.Equal(t, 1, fill(member(b, 0)))
+}
+
+func TestConsumersAndTwoSpareChannelsFitHoweverFewWereOpenAtTheLimit(t *testing.T) {
+	b := NewBudget()
+	b.leave(member(b, 1), errPassed)
+	s := member(b, 0)
+	for _, name := range []string{"a", "b", "c"} {
+		s.addConsumer(name, 1)
+	}
+	assert.False(t, s.addLasting(1))
+	assert.Equal(t, 5, fill(s))
+}
+
+func TestEarlierHoldersLeaveAChannelForTheirReplies(t *testing.T) {
+	b := NewBudget()
+	sending := member(b, 2)
+	sending.held = 2
+	b.leave(member(b, 1), errPassed)
+	assert.False(t, sending.addHeld(1))
+	assert.Equal(t, 1, fill(sending))
 }
 
 func TestHoldersLeaveHalfOfTheSharedLimit(t *testing.T) {
 	b := NewBudget()
-	b.leave(member(b, 6), errPassed)
+	b.leave(member(b, 8), &amqp.Error{Code: amqp.NotAllowed, Server: true, Reason: "too many channels"})
 	listening, sending := member(b, 0), member(b, 0)
 	listening.addConsumer("work", 1)
 	assert.Equal(t, []bool{true, true, false}, []bool{listening.addHeld(1), sending.addHeld(1), sending.addHeld(1)})
@@ -75,7 +99,7 @@ func TestAFoundLimitIsTriedAgainOnlyAfterALongLackAndLaterEachTime(t *testing.T)
 				assert.True(t, s.take())
 				time.Sleep(time.Second)
 			}
-			assert.Equal(t, want+time.Second, time.Since(began))
+			assert.Equal(t, want+2*time.Second, time.Since(began))
 			b.leave(s, amqp.ErrClosed)
 		}
 	})

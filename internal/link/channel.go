@@ -23,6 +23,8 @@ type Channel struct {
 	abandoned bool
 }
 
+var errNoChannel = fmt.Errorf("the broker's limit on channels leaves none free: %w", amqp.ErrChannelMax)
+
 // askAgain is how long one who waits for a channel gives the others to close one.
 const askAgain = 50 * time.Millisecond
 
@@ -47,7 +49,7 @@ func (s *Session) openNow(ctx context.Context) (*Channel, error) {
 			idle = s.slots.budget.takeIdle()
 		}
 		if idle == nil {
-			return nil, amqp.ErrChannelMax
+			return nil, errNoChannel
 		}
 		idle.Close(ctx)
 	}
@@ -95,11 +97,11 @@ func (c *Channel) open() (err error) {
 // AwaitOpen returns a new channel, and waits while the broker allows no more channels.
 func (s *Session) AwaitOpen(ctx context.Context) (*Channel, error) { return s.await(ctx, s.openNow) }
 
-// OpenLasting is AwaitOpen for a channel that is kept whoever else wants one. So
-// that those get their turns, it returns amqp.ErrChannelMax past half of the limit.
+// OpenLasting is AwaitOpen for a channel that takes no turns, and is kept until LastingWanted. So
+// that the others get their turns, it returns amqp.ErrChannelMax past half of the limit.
 func (s *Session) OpenLasting(ctx context.Context) (*Channel, error) {
 	if !s.slots.addLasting(1) {
-		return nil, amqp.ErrChannelMax
+		return nil, errNoChannel
 	}
 	c, err := s.AwaitOpen(ctx)
 	if err != nil {
@@ -136,7 +138,7 @@ func (s *Session) Hold(ctx context.Context) (c *Channel, letGo func(), err error
 	letGo = func() { s.slots.addHeld(-1) }
 	c, err = s.await(ctx, func(ctx context.Context) (*Channel, error) {
 		if !s.slots.addHeld(1) {
-			return nil, amqp.ErrChannelMax
+			return nil, errNoChannel
 		}
 		c, err := s.idleOrNew(ctx)
 		if err != nil {
@@ -180,6 +182,9 @@ func (s *Session) Crowded() bool { return len(s.slots.idle) == 0 && s.slots.budg
 // another waits for one. The longest receiver is asked first.
 func (s *Session) ChannelWanted() <-chan struct{} { return s.slots.budget.wanted }
 
+// LastingWanted asks the one who receives from it to close its channel from OpenLasting.
+func (s *Session) LastingWanted() <-chan struct{} { return s.slots.budget.surplus }
+
 // await calls get until it finds room for a channel.
 func (s *Session) await(ctx context.Context, get func(context.Context) (*Channel, error)) (*Channel, error) {
 	ctx, cancel := task.Within(ctx, s.rpcTimeout)
@@ -189,6 +194,7 @@ func (s *Session) await(ctx context.Context, get func(context.Context) (*Channel
 		if !errors.Is(err, amqp.ErrChannelMax) {
 			return c, err
 		}
+		s.slots.budget.askForLasting()
 		for ask, again := s.slots.budget.wanted, time.After(askAgain); again != nil; {
 			select {
 			case ask <- struct{}{}:

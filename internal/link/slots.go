@@ -40,17 +40,16 @@ func (s *slots) add(taken, opened int) {
 	s.opened += opened
 }
 
-// eitherLimit reports whether reached holds for the session's counts and limit, or for its budget's.
-func (s *slots) eitherLimit(reached func(c counts, limit int) bool) bool {
-	return reached(s.counts, s.most) || (s.budget.limit > 0 && reached(s.budget.total(), s.budget.limit))
-}
-
-// addLasting changes the count of channels that are never given up for others,
-// unless that would pass half of the slots or take the last.
+// addLasting changes the count of channels that take no turns, unless that would
+// pass half of the slots, take the last, or take more than the budget has for them.
 func (s *slots) addLasting(n int) bool {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
-	if n > 0 && s.eitherLimit(func(c counts, limit int) bool { return c.lasting >= limit/2 || c.lasting+c.consuming >= limit-1 }) {
+	if n > 0 && (s.lasting >= s.most/2 || s.lasting+s.consuming >= s.most-1) {
+		return false
+	}
+	if n > 0 && s.budget.total().lasting >= s.budget.mostLasting() {
+		s.budget.lacks()
 		return false
 	}
 	s.lasting += n
@@ -76,7 +75,8 @@ func (s *slots) addConsumer(name string, n int) bool {
 func (s *slots) addHeld(n int) bool {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
-	if n > 0 && s.eitherLimit(func(c counts, limit int) bool { return c.held >= max((limit-c.lasting-c.consuming)/2, 1) }) {
+	reached := func(c counts, limit int) bool { return c.held >= max((limit-c.lasting-c.consuming)/2, 1) }
+	if n > 0 && (reached(s.counts, s.most) || reached(s.budget.total(), s.budget.limit())) {
 		return false
 	}
 	s.held += n

@@ -114,7 +114,7 @@ func (g *Group) exchangeHeartbeats(ctx context.Context, session *link.Session) e
 	if session.BrokerMajor() < 4 {
 		return errNoPriorities
 	}
-	channel, err := session.OpenLasting(ctx)
+	channel, err := session.OpenFor(ctx, g.Member)
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (r *Relay) consumeHints(ctx context.Context, queue string, announce func(qu
 	if err != nil {
 		return err
 	}
-	channel, err := session.OpenLasting(ctx)
+	channel, err := session.OpenFor(ctx, queue)
 	if err != nil {
 		return err
 	}

@@ -155,6 +155,13 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	defer cancel()
 	taking, stopTaking := context.WithCancelCause(intake)
 	var work task.Group
+	work.Go(func() {
+		select {
+		case <-session.LastingWanted():
+			stopTaking(fmt.Errorf("others need its channel, under the broker's limit: %w", amqp.ErrChannelMax))
+		case <-taking.Done():
+		}
+	})
 	if f.retrying == "" {
 		work.Go(func() { f.countParked(taking, session) })
 	}
@@ -177,7 +184,7 @@ func (f *forwarder) consume(intake, life context.Context, session *link.Session)
 	work.Join()
 	// Cancelling waits for the acks to be committed, which closing would forget.
 	err = channel.Call(life, func(ch *amqp.Channel) error { return ch.Cancel(forwarderTag, false) })
-	if cause := context.Cause(taking); wire.Refusal(cause) {
+	if cause := context.Cause(taking); wire.Refusal(cause) || errors.Is(cause, amqp.ErrChannelMax) {
 		return cause
 	}
 	return cmp.Or(context.Cause(open), err)
