@@ -80,7 +80,7 @@ func isChannelLimit(cause error) bool {
 // total adds up the members' counts. The caller has the lock.
 func (b *Budget) total() (sum counts) {
 	for _, s := range b.members {
-		sum = counts{sum.taken + s.taken, sum.opened + s.opened, sum.lasting + s.lasting, sum.consuming + s.consuming, sum.held + s.held}
+		sum = counts{sum.taken + s.taken, sum.opened + s.opened, sum.lasting + s.lasting, sum.consuming + s.consuming, sum.held + s.held, sum.further + s.further}
 	}
 	return sum
 }
@@ -90,8 +90,8 @@ func (b *Budget) limit() int {
 	if b.spare == 0 {
 		return math.MaxInt
 	}
-	all := b.total() // whose holders may date from a higher limit
-	return min(all.consuming+max(b.spare, all.held+1), cmp.Or(b.named, math.MaxInt))
+	all := b.total() // of which those that take no turns may be waiting for one more
+	return min(all.consuming+max(b.spare, all.lasting+all.held+all.further+1), cmp.Or(b.named, math.MaxInt))
 }
 
 // lacks notes that a channel is refused, and allows more if that has gone on for long. The caller has the lock.
@@ -117,7 +117,7 @@ func (b *Budget) allows(s *slots) bool {
 
 // mostLasting returns how many lasting channels leave the others their turns. The caller has the lock.
 func (b *Budget) mostLasting() int {
-	spare := b.limit() - b.total().consuming
+	spare := min(b.limit()-b.total().consuming, cmp.Or(b.spare, math.MaxInt))
 	return max(min(spare/2, spare-leastSpare), 0)
 }
 

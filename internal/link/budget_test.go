@@ -8,6 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 var errPassed = &amqp.Error{
@@ -53,7 +54,7 @@ func TestAConnectionTriesForItsFirstChannelIfNoOtherCanBeGivenUp(t *testing.T) {
 	listening.add(5, 5)
 	for i := range 6 {
 		assert.Zero(t, fill(member(b, 0)))
-		listening.addConsumer(strconv.Itoa(i), 1)
+		require.NoError(t, listening.addConsumer(strconv.Itoa(i), 1))
 	}
 	assert.Equal(t, 1, fill(member(b, 0)))
 }
@@ -63,7 +64,7 @@ func TestConsumersAndTwoSpareChannelsFitHoweverFewWereOpenAtTheLimit(t *testing.
 	b.leave(member(b, 1), errPassed)
 	s := member(b, 0)
 	for _, name := range []string{"a", "b", "c"} {
-		s.addConsumer(name, 1)
+		require.NoError(t, s.addConsumer(name, 1))
 	}
 	assert.False(t, s.addLasting(1))
 	assert.Equal(t, 5, fill(s))
@@ -78,11 +79,26 @@ func TestEarlierHoldersLeaveAChannelForTheirReplies(t *testing.T) {
 	assert.Equal(t, 1, fill(sending))
 }
 
+func TestResizesLeaveAChannelForTheirHandlersSends(t *testing.T) {
+	b := NewBudget()
+	b.leave(member(b, 1), errPassed)
+	s := member(b, 0)
+	for _, name := range []string{"a", "b", "a"} {
+		require.NoError(t, s.addConsumer(name, 1))
+	}
+	require.ErrorIs(t, s.addConsumer("b", 1), amqp.ErrChannelMax)
+	require.True(t, s.addHeld(1))
+	assert.False(t, s.addLasting(1))
+	assert.Equal(t, 5, fill(s))
+	require.NoError(t, s.addConsumer("a", -1))
+	require.NoError(t, s.addConsumer("b", 1))
+}
+
 func TestHoldersLeaveHalfOfTheSharedLimit(t *testing.T) {
 	b := NewBudget()
 	b.leave(member(b, 8), &amqp.Error{Code: amqp.NotAllowed, Server: true, Reason: "too many channels"})
 	listening, sending := member(b, 0), member(b, 0)
-	listening.addConsumer("work", 1)
+	require.NoError(t, listening.addConsumer("work", 1))
 	assert.Equal(t, []bool{true, true, false}, []bool{listening.addHeld(1), sending.addHeld(1), sending.addHeld(1)})
 }
 

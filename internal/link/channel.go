@@ -115,16 +115,19 @@ func (s *Session) OpenLasting(ctx context.Context) (*Channel, error) {
 // OpenFor is Open for a consumer, which keeps its channel and may have more for a
 // while. It refuses the consumer that would leave no channel for calls.
 func (s *Session) OpenFor(ctx context.Context, consumer string) (*Channel, error) {
-	if !s.slots.addConsumer(consumer, 1) {
-		return nil, fmt.Errorf("a connection may have %d channels, and needs one for each queue or partition and one to spare; "+
-			"raise the broker's channel_max or requested-channel-max: %w", s.slots.most, amqp.ErrChannelMax)
+	err := s.slots.addConsumer(consumer, 1)
+	for end := time.Now().Add(closeTimeout); errors.Is(err, errNoChannel) && time.Now().Before(end) && task.Sleep(ctx, askAgain); {
+		err = s.slots.addConsumer(consumer, 1)
+	}
+	if err != nil {
+		return nil, err
 	}
 	c, err := s.Open(ctx)
 	if err != nil {
-		s.slots.addConsumer(consumer, -1)
+		_ = s.slots.addConsumer(consumer, -1)
 		return nil, err
 	}
-	c.onClose(func() { s.slots.addConsumer(consumer, -1) })
+	c.onClose(func() { _ = s.slots.addConsumer(consumer, -1) })
 	return c, nil
 }
 

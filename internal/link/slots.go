@@ -1,12 +1,19 @@
 package link
 
-import "cmp"
+import (
+	"cmp"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
 
 // counts are numbers of channels.
 type counts struct {
 	taken, opened int // taken includes those that are still opening
 	// These are not given up when another wants a channel. A consumer counts once.
 	lasting, consuming, held int
+	// further counts the channels that consumers have besides their first, as while a window is resized.
+	further int
 }
 
 func (c counts) kept() int { return c.lasting + c.consuming + c.held }
@@ -57,17 +64,23 @@ func (s *slots) addLasting(n int) bool {
 }
 
 // addConsumer changes the count of a consumer's channels, unless a new consumer would take the session's last slot.
-func (s *slots) addConsumer(name string, n int) bool {
+// Further channels get half of the spare ones, since the handlers that keep them open may need to send.
+func (s *slots) addConsumer(name string, n int) error {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
 	if s.consumers[name] == 0 && s.lasting+s.consuming >= s.most-1 {
-		return false
+		return fmt.Errorf("a connection may have %d channels, and needs one for each queue or partition and one to spare; "+
+			"raise the broker's channel_max or requested-channel-max: %w", s.most, amqp.ErrChannelMax)
+	}
+	if n > 0 && s.consumers[name] > 0 && s.budget.spare > 0 && s.budget.total().further >= s.budget.spare/2 {
+		return errNoChannel
 	}
 	if s.consumers[name] += n; s.consumers[name] == 0 {
 		delete(s.consumers, name)
 	}
+	s.further += n - (len(s.consumers) - s.consuming)
 	s.consuming = len(s.consumers)
-	return true
+	return nil
 }
 
 // addHeld changes the count of channels whose holders may need another, unless that would pass
@@ -75,7 +88,7 @@ func (s *slots) addConsumer(name string, n int) bool {
 func (s *slots) addHeld(n int) bool {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
-	reached := func(c counts, limit int) bool { return c.held >= max((limit-c.lasting-c.consuming)/2, 1) }
+	reached := func(c counts, limit int) bool { return c.held >= max((limit-c.lasting-c.consuming-c.further)/2, 1) }
 	if n > 0 && (reached(s.counts, s.most) || reached(s.budget.total(), s.budget.limit())) {
 		return false
 	}
