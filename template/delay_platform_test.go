@@ -98,7 +98,9 @@ func TestDelayedSendsWithstandPolicies(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := testapp.New(t)
-			require.NoError(t, brokertest.Admin(t).SetDefaultQueueType(t.Context(), r.Vhost(), "quorum"))
+			if admin := brokertest.Admin(t); brokertest.AtLeast(t, admin, 4, 0) {
+				require.NoError(t, admin.SetDefaultQueueType(t.Context(), r.Vhost(), "quorum"))
+			}
 			r.Policy(`^springhare\.`, policy)
 			worker, arrived := punctual(t)
 			app := r.Start(shop, worker)

@@ -208,6 +208,7 @@ func TestRetryQueuesWithstandPolicies(t *testing.T) {
 func TestStoringKeepsARetryQueueFromExpiring(t *testing.T) {
 	t.Parallel()
 	b := testapp.New(t)
+	b.NeedsVersion4()
 	b.Policy(`\.retry\.|^idle$`, map[string]any{"expires": 8000})
 	tr, stored := startTransport(t, b, plainWork), 0
 	retry := func() {

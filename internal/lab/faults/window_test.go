@@ -64,14 +64,15 @@ func TestWindowGrowsForAFastHandler(t *testing.T) {
 		s.proxy.SetLatency(5 * time.Millisecond) // which a window of a few could not keep up with
 		var order record[int]
 		gate := make(chan struct{})
-		s.Start(settings, s.worker(func(ctx context.Context, m *number) error {
+		app := s.Start(settings, s.worker(func(ctx context.Context, m *number) error {
 			if order.add(m.Body) > fast {
 				return hold(ctx, gate)
 			}
 			return nil
 		}, opts...))
+		// The window shrinks again once the handler blocks, which may be before a busy broker has counted it.
+		testapp.Until(s.t, func() bool { return status(app).Held > 3*aFew }, "the listener to hold more than a few")
 		s.awaitHandled(fast)
-		testapp.Until(s.t, func() bool { return s.held() > 3*aFew }, "the listener to hold more than a few")
 		close(gate)
 		assert.Zero(s.t, s.awaitAllHandled().duplicates)
 		assertInOrder(s.t, order.all())

@@ -43,6 +43,9 @@ func buildTool(t *testing.T) (string, error) {
 
 // applyPolicies sets the policies and the default queue type of the case's vhost.
 func (r *run) applyPolicies() {
+	if r.quorumByDefault || r.policy()["consumer-timeout"] != nil {
+		r.bare.NeedsVersion4()
+	}
 	if r.quorumByDefault {
 		require.NoError(r.t, r.node.SetDefaultQueueType(r.ctx, r.vhost, "quorum"))
 	}
