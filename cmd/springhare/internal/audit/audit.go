@@ -21,7 +21,7 @@ type Report struct {
 	Problems []string `json:"problems"`
 	Warnings []string `json:"warnings"`
 	// Shield, if set, is the command that keeps harmful policies off Springhare's own queues.
-	Shield string `json:"overridingPolicy,omitzero"`
+	Shield string `json:"shield,omitzero"`
 }
 
 // Audit is one comparison.
